@@ -1,0 +1,1 @@
+"""Thinking formats, prompts, and the state machine that follows a reply."""

@@ -1,0 +1,92 @@
+"""From a question to the tokens that the model is given."""
+
+import datetime
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import TemplateError
+
+from thinkdial.chat.format import ThinkingFormat
+from thinkdial.errors import InputError
+
+Question = str | Sequence[Mapping[str, Any]]
+Messages = list[dict[str, Any]]
+
+# transformers lets no function into a template, so a fixed date replaces the call in its text.
+CLOCK_CALL = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
+ROLES = ("system", "user", "assistant", "tool")
+# No real text averages this many characters a token, so longer input is refused untokenized.
+MAX_CHARACTERS_PER_TOKEN = 32
+
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: list[int]
+    opens_thinking: bool
+    closes_thinking: bool
+
+
+def as_messages(question: Question, system: str | None = None) -> Messages:
+    if isinstance(question, str):
+        question = [{"role": "user", "content": question}]
+    if not isinstance(question, Sequence) or not question:
+        raise InputError("a question is a string or a non-empty list of chat messages")
+    messages = [_checked(message, number) for number, message in enumerate(question, 1)]
+    if messages[-1]["role"] not in ("user", "tool"):
+        raise InputError("the last message must be the user's or a tool's")
+    if not messages[-1]["content"].strip():
+        raise InputError("the question is empty")
+    if system is None:
+        return messages
+    if messages[0]["role"] == "system":
+        raise InputError("a system prompt was given both as an option and as a message")
+    return [{"role": "system", "content": system}, *messages]
+
+
+def _checked(message: object, number: int) -> dict[str, Any]:
+    if not isinstance(message, Mapping) or message.get("role") not in ROLES:
+        raise InputError(f"message {number} needs a role: one of {', '.join(ROLES)}")
+    if not isinstance(message.get("content"), str):
+        raise InputError(f"message {number} needs text as its content")
+    return dict(message)
+
+
+def render(
+    form: ThinkingFormat,
+    messages: Messages,
+    context: int,
+    think: bool = True,
+    date: datetime.date | None = None,
+) -> Prompt:
+    """Apply the chat template. Only its very end, the new assistant turn, sets the state."""
+    template = form.tokenizer.get_chat_template()
+    if date:
+        template = CLOCK_CALL.sub(lambda call: repr(date.strftime(call[2])), template)
+    try:
+        text = form.tokenizer.apply_chat_template(
+            messages,
+            chat_template=template,
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=think,
+        )
+        text.encode()
+    except (TemplateError, UnicodeEncodeError) as error:
+        raise InputError(f"the question cannot be put to this model: {error}") from None
+    closed = text.rstrip().endswith(form.closer_text)
+    opened = not closed and text.rstrip().endswith(form.opener_text)
+    if not think and not closed:
+        text += (
+            f"\n{form.closer_text}\n" if opened else f"{form.opener_text}\n\n{form.closer_text}\n"
+        )
+        opened, closed = False, True
+    if len(text) > context * MAX_CHARACTERS_PER_TOKEN:
+        raise InputError(
+            f"the prompt has {len(text):,} characters; the context is {context:,} tokens"
+        )
+    tokens = form.encode(text)
+    if len(tokens) >= context:
+        raise InputError(f"the prompt has {len(tokens):,} tokens; the context is {context:,}")
+    return Prompt(tokens, opened, closed)

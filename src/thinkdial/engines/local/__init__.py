@@ -1,0 +1,1 @@
+"""Continuous batching on PyTorch and the model code of transformers."""

@@ -1,0 +1,79 @@
+"""The local engine's loop: schedule, run, update."""
+
+import threading
+from functools import partial
+
+from thinkdial.engines.local.batch import Batch, Segment
+from thinkdial.engines.local.pages import PAGE, Cache, PagePool
+from thinkdial.engines.local.request import Outlook, Request
+from thinkdial.engines.local.runner import Output, Runner
+from thinkdial.engines.local.scheduler import Scheduler
+from thinkdial.errors import NotEnoughMemoryError
+from thinkdial.program import Job
+
+PREFILL_TOKENS = {"cpu": 256, "mps": 512, "cuda": 2048}
+
+
+class LocalEngine:
+    """Jobs join and leave between steps. Any thread may step the engine, and all jobs advance."""
+
+    def __init__(self, runner: Runner, pages: int, batch_size: int) -> None:
+        self.runner = runner
+        self.pool = PagePool(pages, runner.storage.prepare)
+        self.scheduler = Scheduler(self.pool, batch_size, PREFILL_TOKENS[runner.device.type])
+        self.lock = threading.RLock()
+        self._requests: dict[Job, Request] = {}
+
+    def submit(self, job: Job) -> None:
+        with self.lock:
+            request = self._requests[job] = Request(job, Cache(self.pool))
+            self.scheduler.waiting.append(request)
+            self._resume(request, None)
+
+    def release(self, job: Job) -> None:
+        """End a job, finished or not, and free its memory."""
+        with self.lock:
+            if (request := self._requests.pop(job, None)) is not None:
+                self.scheduler.remove(request)
+                job.done = True
+
+    def step(self) -> None:
+        with self.lock:
+            planned = self.scheduler.schedule()
+            if not planned:
+                return
+            segments = [
+                Segment(r.context(len(r.cache), len(r.cache) + n), len(r.cache), r.cache.pages)
+                for r, n in planned
+            ]
+            batch = Batch(segments)
+            caught_up = [len(r.cache) + n == len(r) for r, n in planned]
+            output = self.runner.run(batch, (batch.ends[caught_up] - 1).tolist())
+
+            logits = iter(output.logits)
+            for (request, _), segment, end, is_ready in zip(
+                planned, segments, batch.ends, caught_up, strict=True
+            ):
+                request.cache.tokens += segment.tokens
+                self._show_observer(request, segment, output, end)
+                if is_ready:
+                    self._resume(request, Outlook(next(logits), partial(output.state, end - 1)))
+
+    def _show_observer(self, request: Request, segment: Segment, output: Output, end: int) -> None:
+        if request.job.observer is None:
+            return
+        last_of_prompt, stop = len(request.job.prompt) - 1, segment.start + len(segment.tokens)
+        first, last = max(segment.start, last_of_prompt), min(stop, request.trunk)
+        if first < last:
+            states = output.states(end - stop + first, end - stop + last)
+            request.job.observer(first - last_of_prompt, states)
+
+    def _resume(self, request: Request, outlook: Outlook | None) -> None:
+        try:
+            if not request.resume(outlook):
+                self.release(request.job)
+            elif len(request) > (capacity := self.pool.size * PAGE):
+                raise NotEnoughMemoryError(f"the cache holds only {capacity:,} tokens")
+        except Exception as error:  # One job's fault must not end the others.
+            request.job.error = error
+            self.release(request.job)

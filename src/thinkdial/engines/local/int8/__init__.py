@@ -1,0 +1,1 @@
+"""8-bit weights, activations and cache for x86 processors with AVX-512 VNNI."""

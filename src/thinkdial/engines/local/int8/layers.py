@@ -1,0 +1,105 @@
+"""Drop-in 8-bit modules for a transformers model. Everything between them stays float32."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from thinkdial.engines.local.int8 import products
+from thinkdial.engines.local.int8.simd import LANES
+from thinkdial.engines.local.int8.tile import COLUMNS, ROWS
+
+CACHE_LINE = 64
+# Columns rounded at a time while loading: few enough that their float copy stays in the cache.
+LOAD_CHUNK = 256
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
+    """An empty array that starts on a cache line. NumPy asks Linux for huge pages; torch does not."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Rounded(NamedTuple):
+    rows: NDArray[np.uint8]
+    steps: NDArray[np.float32]
+
+
+def round_input(values: Tensor) -> Rounded:
+    flat = values.contiguous().numpy().reshape(-1, values.shape[-1])
+    count, width = flat.shape
+    # The spare line keeps a tile's rows out of each other's cache sets.
+    rows = np.empty((-(-count // ROWS) * ROWS, width + CACHE_LINE), np.uint8)
+    steps = np.empty(count, np.float32)
+    products.round_rows(rows, steps, flat, torch.get_num_threads())
+    return Rounded(rows, steps)
+
+
+class SharedRounding:
+    """Rounds a tensor once for the query, key and value projections that all read it."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Tensor, Rounded] | None = None
+
+    def __call__(self, values: Tensor) -> Rounded:
+        if self._last is None or self._last[0] is not values:
+            self._last = values, round_input(values)
+        return self._last[1]
+
+
+class Int8Linear(nn.Module):
+    def __init__(
+        self,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        rounding: Callable[[Tensor], Rounded] = round_input,
+        gated: bool = False,
+    ) -> None:
+        super().__init__()
+        count, width = weight.shape
+        padded = -(-count // COLUMNS) * COLUMNS
+        self.rounding, self.gated = rounding, gated
+        self.offset = None if bias is None else bias.to(torch.float32, copy=True)
+        self.width, self.padded_width = (count // 2,) * 2 if gated else (count, padded)
+        self.steps, self.sums = np.zeros(padded, np.float32), np.zeros(padded, np.float32)
+        panels = aligned((padded // COLUMNS, width // 4, COLUMNS), np.int32)
+        for at in range(0, count, LOAD_CHUNK):
+            chunk = weight[at : at + LOAD_CHUNK].float().contiguous().numpy()
+            parts = panels[at // COLUMNS :], self.steps[at:], self.sums[at:]
+            products.pack_weights(*parts, chunk, torch.get_num_threads())
+        self.panels = panels.view(np.int8).reshape(len(panels), -1)
+
+    def forward(self, values: Tensor) -> Tensor:
+        rows, steps = self.rounding(values)
+        out = torch.empty(len(steps), self.padded_width)
+        weights = self.panels, self.steps, self.sums
+        products.multiply(out.numpy(), rows, steps, *weights, self.gated, torch.get_num_threads())
+        if self.padded_width != self.width:
+            out = out[:, : self.width]
+        out = out.view(*values.shape[:-1], self.width)
+        return out if self.offset is None else out.add_(self.offset)
+
+
+def gated_mlp(gate: Tensor, up: Tensor, down: Tensor) -> nn.Module:
+    """down(silu(gate(x)) * up(x)), with the gate applied as the products are written."""
+    width = gate.shape[1]
+    paired = torch.stack([gate.view(-1, LANES, width), up.view(-1, LANES, width)], dim=1)
+    return nn.Sequential(Int8Linear(paired.view(-1, width), gated=True), Int8Linear(down))
+
+
+class RMSNorm(nn.Module):
+    def __init__(self, weight: Tensor, epsilon: float) -> None:
+        super().__init__()
+        self.weight, self.epsilon = weight.to(torch.float32, copy=True), epsilon
+
+    def forward(self, values: Tensor) -> Tensor:
+        values = values.contiguous()
+        out = torch.empty_like(values)
+        flat = (tensor.view(-1).numpy() for tensor in (out, values, self.weight))
+        products.rms_norm(*flat, self.epsilon)
+        return out

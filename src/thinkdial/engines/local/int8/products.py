@@ -1,0 +1,107 @@
+"""Kernels for linear layers: a scale for each token and for each output channel.
+
+Integer sums are exact, so a row's result does not depend on the rows beside it.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import prange
+from numpy.typing import NDArray
+
+from thinkdial.engines.local.int8 import simd
+from thinkdial.engines.local.int8.rounding import rotate, round_signed
+from thinkdial.engines.local.int8.simd import LANES, kernel, load, parallel_kernel, store
+from thinkdial.engines.local.int8.tile import COLUMNS, ROWS, STEP_BYTES, TILE, multiply_tile
+
+Array = NDArray[Any]
+ZERO_POINT = 128
+
+
+@kernel
+def share(count: int, worker: int, workers: int) -> tuple[int, int]:
+    """One worker's run of `count` items."""
+    return count * worker // workers, count * (worker + 1) // workers
+
+
+@parallel_kernel
+def pack_weights(panels: Array, steps: Array, sums: Array, weights: Array, workers: int) -> None:
+    """Round `weights` [out, in] into `panels` [out / 32, in / 4, 32], four bytes to an int32."""
+    count, width = weights.shape
+    for worker in prange(workers):
+        rotated, rounded = np.empty(width, np.float32), np.empty(width, np.int8)
+        fours = rounded.view(np.int32)
+        for column in range(*share(count, np.int64(worker), workers)):
+            steps[column] = rotate(rotated, weights, column * width, width) / 127
+            sums[column] = round_signed(rounded, rotated, 0, width, steps[column])
+            for i in range(width // 4):
+                panels[column // COLUMNS, i, column % COLUMNS] = fours[i]
+
+
+@parallel_kernel
+def round_rows(rows: Array, steps: Array, values: Array, workers: int) -> None:
+    """Round activations to unsigned bytes around the zero point."""
+    count, width = values.shape
+    for worker in prange(workers):
+        rotated = np.empty(width, np.float32)
+        for row in range(*share(count, np.int64(worker), workers)):
+            steps[row] = rotate(rotated, values, row * width, width) / 127
+            scale = 1 / steps[row]
+            for i in range(0, width, LANES):
+                store(rows, row * rows.shape[1] + i, load(rotated, i) * scale + ZERO_POINT)
+
+
+@parallel_kernel
+def multiply(
+    out: Array,
+    rows: Array,
+    row_steps: Array,
+    panels: Array,
+    steps: Array,
+    sums: Array,
+    gated: bool,
+    workers: int,
+) -> None:
+    """`rows` times the weights. A gated panel is 16 gate and 16 up columns: silu(gate) * up."""
+    count, out_width = out.shape
+    panel_bytes, stride = panels.shape[1], rows.shape[1]
+    depth = panel_bytes // COLUMNS
+    tiles = len(rows) // ROWS
+    # Each tile fetches its part of the next panel, so memory and arithmetic overlap.
+    ahead_step = -(-STEP_BYTES // tiles)
+    for worker in prange(workers):
+        tile = np.empty(TILE, np.int32)
+        for panel in range(*share(len(panels), np.int64(worker), workers)):
+            at, column = panel * panel_bytes, panel * COLUMNS
+            step_a, step_b = load(steps, column), load(steps, column + LANES)
+            zero_a, zero_b = (
+                load(sums, column) * ZERO_POINT,
+                load(sums, column + LANES) * ZERO_POINT,
+            )
+            for part in range(tiles):
+                first = part * ROWS
+                ahead = at + (panel_bytes + part * panel_bytes // tiles if tiles > 1 else 4096)
+                multiply_tile(
+                    tile, 0, rows, first * stride, panels, at, stride, depth, ahead, ahead_step
+                )
+                for row in range(first, min(first + ROWS, count)):
+                    place = (row - first) * COLUMNS
+                    a = (load(tile, place) - zero_a) * step_a * row_steps[row]
+                    b = (load(tile, place + LANES) - zero_b) * step_b * row_steps[row]
+                    if gated:
+                        store(out, row * out_width + column // 2, a * b / (1.0 + simd.exp(0.0 - a)))
+                    else:
+                        store(out, row * out_width + column, a)
+                        store(out, row * out_width + column + LANES, b)
+
+
+@kernel
+def rms_norm(out: Array, values: Array, gain: Array, epsilon: float) -> None:
+    width = len(gain)
+    for at in range(0, values.size, width):
+        squares = simd.splat(0.0)
+        for i in range(at, at + width, LANES):
+            squares = squares + load(values, i) * load(values, i)
+        scale = 1 / np.sqrt(simd.total(squares) / width + epsilon)
+        for i in range(0, width, LANES):
+            store(out, at + i, load(values, at + i) * scale * load(gain, i))

@@ -1,0 +1,139 @@
+"""Carries out one job's instructions, pausing whenever the model has to run."""
+
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from thinkdial.engines.local.pages import Cache
+from thinkdial.program import (
+    Choose,
+    Generate,
+    Insert,
+    Instruction,
+    Job,
+    Pause,
+    Peek,
+    Probe,
+    Probed,
+    Rewind,
+)
+
+
+class Outlook(NamedTuple):
+    """What the model makes of the context so far."""
+
+    logits: NDArray[np.float32]
+    state: Callable[[], Tensor]
+
+
+Steps = Generator[None, Outlook, Any]
+
+
+class Request:
+    """The context is the prompt, then the trace, then the branch of a running probe."""
+
+    def __init__(self, job: Job, cache: Cache) -> None:
+        self.job, self.cache = job, cache
+        self._branch: list[int] = []
+        self._outlook: Outlook | None = None
+        self._steps = self._run()
+
+    def __len__(self) -> int:
+        return self.trunk + len(self._branch)
+
+    @property
+    def trunk(self) -> int:
+        return len(self.job.prompt) + len(self.job.trace)
+
+    def context(self, start: int, end: int) -> list[int]:
+        tokens: list[int] = []
+        for part in (self.job.prompt, self.job.trace.tokens, self._branch):
+            tokens += part[max(start, 0) : max(end, 0)]
+            start, end = start - len(part), end - len(part)
+        return tokens
+
+    def resume(self, outlook: Outlook | None = None) -> bool:
+        """Run the program until it needs the model again. False once it has ended."""
+        try:
+            self._steps.send(outlook)  # type: ignore[arg-type]  # None starts a generator
+        except StopIteration:
+            return False
+        return True
+
+    def _run(self) -> Steps:
+        result = None
+        while True:
+            try:
+                instruction = self.job.program.send(result)
+            except StopIteration:
+                return
+            result = yield from self._carry_out(instruction)
+
+    def _carry_out(self, instruction: Instruction) -> Steps:
+        trace = self.job.trace
+        match instruction:
+            case Peek(count):
+                return self._pause((yield from self._look()), count)
+            case Probe():
+                return (yield from self._probe(instruction))
+            case Generate():
+                return (yield from self._generate(instruction))
+            case Choose(candidates, scores):
+                trace.append(self.job.sampling.draw(scores, len(trace), candidates))
+            case Insert(tokens):
+                trace.extend(tokens)
+            case Rewind(length):
+                trace.rewind(length)
+                self.cache.truncate(len(self))
+        self._outlook = None
+        return None
+
+    def _look(self) -> Steps:
+        if self._outlook is None:
+            self.cache.truncate(len(self) - 1)
+            self._outlook = yield
+        return self._outlook
+
+    def _generate(self, instruction: Generate) -> Steps:
+        trace = self.job.trace
+        for _ in range(instruction.limit):
+            logits = (yield from self._look()).logits
+            self._outlook = None
+            if instruction.banned:
+                logits[list(instruction.banned)] = -np.inf
+            trace.append(self.job.sampling.draw(logits, len(trace)))
+            if instruction.until() or trace.is_finished:
+                break
+
+    def _probe(self, probe: Probe) -> Steps:
+        probed = Probed([], [])
+        self._branch = list(probe.tokens)
+        while len(probed.tokens) < probe.limit and not probe.until(probed.tokens):
+            self._outlook = None
+            logits = (yield from self._look()).logits
+            if (token := int(logits.argmax())) in self.job.trace.form.end_ids:
+                break
+            self._branch.append(token)
+            probed.tokens.append(token)
+            probed.logprobs.append(float(logits[token] - _log_total(logits)))
+        self._branch, self._outlook = [], None
+        self.cache.truncate(len(self))
+        return probed
+
+    def _pause(self, outlook: Outlook, count: int | None) -> Pause:
+        logits = outlook.logits
+        if count is None or count >= len(logits):
+            candidates = np.arange(len(logits))
+        else:
+            likeliest = torch.from_numpy(logits).topk(count, sorted=False).indices.numpy()
+            candidates = np.union1d(likeliest, self.job.trace.form.closer[:1])
+        return Pause(candidates, logits[candidates] - _log_total(logits), outlook.state())
+
+
+def _log_total(logits: NDArray[np.float32]) -> np.float32:
+    best = logits.max()
+    return np.float32(best + np.log(np.exp(logits - best).sum()))

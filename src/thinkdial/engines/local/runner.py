@@ -1,0 +1,49 @@
+"""One forward pass over a packed batch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from thinkdial.engines.local.attention import Storage
+from thinkdial.engines.local.batch import Batch
+
+
+@dataclass(frozen=True)
+class Output:
+    logits: NDArray[np.float32]
+    layers: list[Tensor]
+
+    def states(self, start: int, end: int) -> Tensor:
+        """[tokens, layers, width] for these rows of the batch."""
+        return torch.stack([layer[start:end] for layer in self.layers], dim=1)
+
+    def state(self, row: int) -> Tensor:
+        return self.states(row, row + 1)[0]
+
+
+class Runner:
+    def __init__(self, model: Any, storage: Storage, device: torch.device) -> None:
+        self.model, self.storage, self.device = model, storage, device
+        # Hooks, because the last of transformers' `hidden_states` is taken after the final norm.
+        layers: list[Tensor] = []
+        for layer in model.model.layers:
+            layer.register_forward_hook(lambda _module, _input, out: layers.append(out[0]))
+        self._layers = layers
+
+    @torch.no_grad()
+    def run(self, batch: Batch, rows: list[int]) -> Output:
+        """Write the batch to the cache, and return the logits of `rows`."""
+        self._layers.clear()
+        self.storage.begin(batch)
+        hidden = self.model.model(
+            input_ids=torch.from_numpy(batch.tokens)[None].to(self.device),
+            position_ids=torch.from_numpy(batch.positions)[None].to(self.device),
+            use_cache=False,
+            storage=self.storage,
+        ).last_hidden_state[0]
+        logits = self.model.lm_head(hidden[rows]).float().cpu() if rows else torch.empty(0, 0)
+        return Output(logits.numpy(), list(self._layers))

@@ -1,0 +1,78 @@
+"""Decides which requests run, and which of their tokens go into the next forward pass."""
+
+from collections import deque
+
+from thinkdial.engines.local.pages import Cache, PagePool, common_prefix, pages_for
+from thinkdial.engines.local.request import Request
+
+# Room that each running request is expected to grow into. Less would admit requests only to evict them.
+HEADROOM_TOKENS = 512
+# A shared prefix this long is worth waiting a step for.
+WORTH_WAITING = 16
+
+
+class Scheduler:
+    """First come, first served. When memory runs out the newest request waits and is recomputed."""
+
+    def __init__(self, pool: PagePool, batch_size: int, prefill_tokens: int) -> None:
+        self.pool, self.batch_size, self._prefill_tokens = pool, batch_size, prefill_tokens
+        self.waiting: deque[Request] = deque()
+        self.running: list[Request] = []
+        # The latest prompt outlives its request, so the next one finds the system prompt cached.
+        self._kept = Cache(pool)
+
+    def remove(self, request: Request) -> None:
+        if request in self.running:
+            self.running.remove(request)
+            self._kept.truncate(0)
+            self._kept = request.cache.fork(min(len(request.cache), len(request.job.prompt)))
+        elif request in self.waiting:
+            self.waiting.remove(request)
+        request.cache.truncate(0)
+
+    def schedule(self) -> list[tuple[Request, int]]:
+        """The requests to feed, each with its number of tokens. Their pages are reserved."""
+        planned: list[tuple[Request, int]] = []
+        spare = self._prefill_tokens
+        while len(planned) < len(self.running) or (spare and self._admit()):
+            request = self.running[len(planned)]
+            count = min(len(request) - len(request.cache), 1 + spare)
+            if self._reserve(request, count):
+                planned.append((request, count))
+                spare -= count - 1
+            else:
+                break
+        return planned
+
+    def _reserve(self, request: Request, count: int) -> bool:
+        while not request.cache.reserve(count):
+            if self._kept.pages:
+                self._kept.truncate(0)
+                continue
+            newest = self.running.pop()
+            newest.cache.truncate(0)
+            self.waiting.appendleft(newest)
+            if newest is request:
+                return False
+        return True
+
+    def _admit(self) -> bool:
+        if not self.waiting or len(self.running) >= self.batch_size:
+            return False
+        request = self.waiting[0]
+        # The last token is always computed, for its logits; an observer must see the whole reply.
+        end = len(request.job.prompt) if request.job.observer else len(request)
+        tokens = request.context(0, end - 1)
+        caches = [self._kept, *(other.cache for other in self.running)]
+        source = max(caches, key=lambda cache: common_prefix(tokens, cache.tokens))
+        shared = common_prefix(tokens, source.tokens)
+
+        unread = [other for other in self.running if len(other.cache) < len(other.job.prompt)]
+        if any(common_prefix(tokens, o.job.prompt) >= shared + WORTH_WAITING for o in unread):
+            return False
+        owed = sum(len(other) - len(other.cache) + HEADROOM_TOKENS for other in self.running)
+        if self.running and pages_for(owed + len(request) - shared) + 1 > self.pool.free:
+            return False
+        request.cache = source.fork(shared)
+        self.running.append(self.waiting.popleft())
+        return True

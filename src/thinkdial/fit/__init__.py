@@ -1,0 +1,1 @@
+"""Learning a pack: collect traces once, then train on them."""

@@ -1,0 +1,26 @@
+"""One thing to collect a trace for."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from thinkdial.chat.prompt import Question
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Problem:
+    source: str
+    id: str
+    question: Question
+    gold: str | None = None
+    reply: str | None = None
+    """An existing trace, to be read instead of generated."""
+
+    @property
+    def key(self) -> str:
+        """Names its shard. The first half is the question's, so its traces are held out together."""
+        return f"{_digest(self.question)}-{_digest(self.reply)[:8]}"

@@ -1,0 +1,54 @@
+"""Keeps the hidden states of one reply as the engine computes them."""
+
+import zlib
+
+import torch
+from torch import Tensor
+
+from thinkdial.chat.trace import Kind, Trace
+
+# Every layer is kept at line starts, and at one in this many other thinking tokens.
+SAMPLE_ONE_IN = 32
+
+
+class Recording:
+    """The state at a position is the one that predicts the token there."""
+
+    def __init__(self, trace: Trace, salt: str) -> None:
+        self._trace, self._salt = trace, salt
+        self._residuals: dict[int, Tensor] = {}
+        self._states: dict[int, Tensor] = {}
+
+    def __call__(self, position: int, states: Tensor) -> None:
+        for at, state in enumerate(states.to("cpu", torch.bfloat16), position):
+            self._residuals[at] = state[-1].clone()
+            sampled = zlib.crc32(f"{self._salt} {at}".encode()) % SAMPLE_ONE_IN == 0
+            if sampled or self._trace.starts_line(at):
+                self._states[at] = state.clone()
+
+    def tensors(self, end: int | None) -> dict[str, Tensor]:
+        """Examples for the length predictor from the first block. `end` is where it was cut off."""
+        trace = self._trace
+        if Kind.THINKING not in trace.kinds:
+            return {}
+        first = closed_at = trace.kinds.index(Kind.THINKING)
+        while closed_at < len(trace.kinds) and trace.kinds[closed_at] is Kind.THINKING:
+            closed_at += 1
+        censored = end is not None and end <= closed_at
+        last = end - 1 if end is not None and censored else closed_at
+        positions = [at for at in sorted(self._states) if first <= at <= last]
+        if not positions:
+            return {}
+        return {
+            "positions": torch.tensor(positions),
+            "states": torch.stack([self._states[at] for at in positions]),
+            "next_tokens": torch.tensor([trace.tokens[at] for at in positions]),
+            "line_starts": torch.tensor([trace.starts_line(at) for at in positions]),
+            "remaining": last + 1 - torch.tensor(positions),
+            "censored": torch.tensor(censored),
+        }
+
+    def residuals(self) -> Tensor:
+        """The last layer's output before each token of the reply, save a final few never read."""
+        seen = range(min(len(self._residuals), len(self._trace)))
+        return torch.stack([self._residuals[at] for at in seen])

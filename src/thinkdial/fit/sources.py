@@ -1,0 +1,79 @@
+"""Problems to collect, from the user's files or from hub data sets."""
+
+import random
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+from thinkdial.errors import InputError
+from thinkdial.files.questions import QuestionRow, find_questions, first_filled, read_questions
+from thinkdial.files.tables import SUFFIXES, as_row
+from thinkdial.fit.problem import Problem
+from thinkdial.methods.probing import boxed
+from thinkdial.options import FitOptions
+
+DEFAULT_DATA = ("DigitalLearningGmbH/MATH-lighteval", "openai/gsm8k:main")
+GOLD_COLUMNS = ("answer", "expected_answer", "gold", "solution")
+TRACE_COLUMN = "generations"
+
+
+def load_problems(options: FitOptions) -> list[Problem]:
+    """A seeded sample that takes from each source in turn. A higher limit extends it."""
+    sources = [list(_problems(name, options)) for name in options.data or DEFAULT_DATA]
+    in_turn = filter(None, chain.from_iterable(zip_longest(*sources)))
+    distinct = {problem.key: problem for problem in in_turn}
+    return list(distinct.values())[: options.limit]
+
+
+def _problems(name: str, options: FitOptions) -> Iterator[Problem]:
+    path = Path(name).expanduser()
+    if path.is_file() or path.suffix.lower() in SUFFIXES - {""}:
+        source, rows = (
+            path.name,
+            read_questions(path, options.column, [*GOLD_COLUMNS, TRACE_COLUMN]),
+        )
+        random.Random(options.seed).shuffle(rows)
+    else:
+        source, rows = path.name if path.is_dir() else name, _hub_rows(name, options)
+    for row in rows:
+        traces = row.fields.get(TRACE_COLUMN) or [None]
+        if isinstance(traces, str):
+            traces = [traces]
+        if row.fault or not _are_traces(traces):
+            reason = row.fault or f"{TRACE_COLUMN} should be a list of texts"
+            print(f"Skipped {source}, row {row.number}: {reason}", file=sys.stderr)
+            continue
+        for trace in traces:
+            yield Problem(source, str(row.id), row.question, _gold(row), trace)
+
+
+def _are_traces(traces: Any) -> bool:
+    return isinstance(traces, list) and all(isinstance(trace, str | None) for trace in traces)
+
+
+def _hub_rows(name: str, options: FitOptions) -> Sequence[QuestionRow]:
+    import datasets
+
+    repository, config, split = [*name.split(":"), "", ""][:3]
+    try:
+        table = datasets.load_dataset(repository, config or None, split=split or "train")
+    except Exception as error:  # The library raises many unrelated types.
+        raise InputError(
+            f"{name} is not a file, and cannot be loaded as a data set: {error}"
+        ) from None
+    numbered = table.add_column("row_number", range(1, len(table) + 1)).shuffle(seed=options.seed)
+    rows = [as_row({"id": row["row_number"], **row}) for row in islice(numbered, options.limit)]
+    try:
+        return find_questions(rows, options.column)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _gold(row: QuestionRow) -> str | None:
+    """The short answer: GSM8K puts it after ####, and MATH in its solution's last box."""
+    if (given := first_filled(row.fields, GOLD_COLUMNS)) is None:
+        return None
+    _, box, rest = str(given).rpartition("\\boxed")
+    return (boxed(rest) if box else None) or str(given).rpartition("####")[2].strip()

@@ -1,0 +1,1 @@
+"""Methods: short programs that decide how one reply thinks."""

@@ -1,0 +1,69 @@
+"""A reply in progress, and its text as it becomes final."""
+
+from thinkdial.chat.text import TextFilter
+from thinkdial.chat.trace import Kind, Trace
+from thinkdial.methods.limits import Limits
+from thinkdial.options import AskOptions
+from thinkdial.reply import Chunk, Ending, Reply
+
+
+class Draft:
+    def __init__(self, trace: Trace, limits: Limits, options: AskOptions, seed: int) -> None:
+        self.trace, self.limits, self.options, self.seed = trace, limits, options, seed
+        self.ended: Ending = "natural"
+        self.probe_tokens = 0
+        self.cut_at: int | None = None
+        """Where the model's own thinking was cut off, if it was."""
+        self.hold_from: int | None = None
+        """Tokens from here on may yet be rewound, so they are not shown."""
+        self.thinking, self.answer = TextFilter(), TextFilter(options.stop)
+        self._read = 0
+        self._chunks: list[Chunk] = []
+
+    @property
+    def room(self) -> int:
+        return self.limits.total - len(self.trace) - self.probe_tokens
+
+    def read_text(self) -> None:
+        end = len(self.trace.kinds)
+        if self.hold_from is not None:
+            end = min(end, self.hold_from)
+        for kind, piece in zip(
+            self.trace.kinds[self._read : end], self.trace.pieces[self._read : end], strict=True
+        ):
+            if kind is Kind.THINKING:
+                self._emit(Chunk("thinking", self.thinking.feed(piece)))
+            elif kind is Kind.ANSWER:
+                self._emit(Chunk("answer", self.answer.feed(piece)))
+        self._read = max(self._read, end)
+
+    def take_chunks(self) -> list[Chunk]:
+        self.read_text()
+        chunks, self._chunks = self._chunks, []
+        return chunks
+
+    def finish(self) -> Reply:
+        trace = self.trace
+        trace.flush()
+        self.read_text()
+        if trace.ended_in_thinking:
+            # A model that ends its turn inside the block has written its answer there.
+            self._emit(Chunk("answer", self.answer.feed(self.thinking.text)))
+        self._emit(Chunk("answer", self.answer.flush()))
+        return Reply(
+            answer=self.answer.text,
+            thinking=self.thinking.text,
+            method=self.options.chosen_method,
+            budget=self.options.budget,
+            ended=self.ended,
+            thinking_tokens=trace.thinking_tokens,
+            answer_tokens=len(trace) - trace.thinking_tokens,
+            probe_tokens=self.probe_tokens,
+            total_tokens=len(trace) + self.probe_tokens,
+            truncated=not (trace.is_finished or self.answer.stopped),
+            seed=self.seed,
+        )
+
+    def _emit(self, chunk: Chunk) -> None:
+        if chunk.text:
+            self._chunks.append(chunk)

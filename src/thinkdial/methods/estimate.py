@@ -1,0 +1,33 @@
+"""How long the model would think, read off the predictor at the first word of thinking."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from thinkdial.chat.trace import Trace
+from thinkdial.pack.gamma import Gamma
+from thinkdial.pack.predictors import LengthPredictor
+from thinkdial.program import Insert, Peek, Program
+from thinkdial.reply import Estimate
+from thinkdial.sampling import Sampling
+
+LONGEST = 2**20
+
+
+def estimate_length(
+    trace: Trace,
+    predictor: LengthPredictor,
+    sampling: Sampling,
+    report: Callable[[Estimate], object],
+) -> Program:
+    if not trace.is_thinking:
+        yield Insert(trace.form.opener)
+    pause = yield Peek()
+    kept, log_weights = sampling.weigh(pause.logprobs)
+    shape, rate = predictor.at(pause.state, pause.candidates[kept])
+    # The first token is not chosen yet, so the length is a mixture over its candidates.
+    lengths = np.geomspace(1, LONGEST, 4096)
+    within = Gamma(shape[:, None], rate[:, None]).log_cdf(torch.from_numpy(np.log(lengths + 2)))
+    chances = np.average(within.exp().numpy(), axis=0, weights=np.exp(log_weights))
+    report(Estimate(*(round(np.interp(share, chances, lengths)) for share in (0.5, 0.1, 0.9))))

@@ -1,0 +1,121 @@
+"""What every method runs inside: the ceiling, the loop guard and the answer."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from thinkdial.chat.trace import Phase
+from thinkdial.methods import closing
+from thinkdial.methods.draft import Draft
+from thinkdial.methods.loops import is_looping
+from thinkdial.program import Generate, Insert, Probe, Probed, Program, Rewind, never
+
+# Blank tokens that the model may write in a row before it must write something else.
+MOST_BLANKS = 2
+MOST_BLOCKS = 8
+
+Thinker = Callable[[Draft], Program]
+
+
+def think_freely(draft: Draft) -> Program:
+    yield Generate(draft.room)
+
+
+def write_reply(draft: Draft, think: Thinker = think_freely) -> Program:
+    """Run `think` in each thinking block, then let the model answer."""
+    trace = draft.trace
+    for block in range(MOST_BLOCKS + 1):
+        has_budget = trace.thinking_tokens < draft.limits.ceiling and block < MOST_BLOCKS
+        yield from _begin(draft, may_think=has_budget and draft.ended == "natural")
+        if not trace.is_thinking:
+            break
+        yield from _Block(draft).run(think(draft))
+
+    def has_stopped() -> bool:
+        draft.read_text()
+        return draft.answer.stopped
+
+    if not (trace.is_finished or has_stopped()):
+        yield Generate(min(draft.room, draft.limits.answer - 1), until=has_stopped)
+
+
+def _begin(draft: Draft, may_think: bool) -> Program:
+    """Go on until a block opens or the answer starts. The reply may not end before either."""
+    trace, form, start = draft.trace, draft.trace.form, len(draft.trace)
+    while trace.phase is Phase.OUTSIDE and draft.room > 0:
+        has_room = len(trace) + draft.probe_tokens < draft.limits.before_answer
+        markers = form.closers if may_think and has_room else form.closers + form.openers
+        unsettled = tuple(trace.tokens[len(trace.kinds) :])
+        banned = form.end_ids | {marker[-1] for marker in markers if marker[:-1] == unsettled}
+        if len(trace.kinds) - start >= MOST_BLANKS or draft.room == 1:
+            banned |= form.blank_ids
+        yield Generate(1, banned=banned)
+
+
+class _Block:
+    """Passes on a method's instructions until its thinking block ends, overruns or loops.
+
+    Thinking runs one token past the ceiling and is then rewound, so that a block which would have
+    closed by itself in time is never touched.
+    """
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft, self._trace = draft, draft.trace
+        self._start, self._thought_before = len(draft.trace), draft.trace.thinking_tokens
+        self._margin = closing.phrase_length(draft.trace) + closing.NEAR
+
+    @property
+    def _end(self) -> int:
+        """The position that the thinking may not pass."""
+        limits = self._draft.limits
+        by_ceiling = self._start + limits.ceiling - self._thought_before
+        return max(min(by_ceiling, limits.before_answer - self._draft.probe_tokens), self._start)
+
+    def _has_overrun(self) -> bool:
+        return self._start + self._trace.thinking_tokens - self._thought_before > self._end
+
+    def _has_ended_or(self, condition: Callable[[], bool]) -> bool:
+        trace = self._trace
+        return not trace.is_thinking or self._has_overrun() or self._draft.room <= 0 or condition()
+
+    def _must_stop_or(self, condition: Callable[[], bool] = never) -> bool:
+        return self._has_ended_or(condition) or is_looping(self._trace.tokens)
+
+    def run(self, program: Program) -> Program:
+        draft, trace = self._draft, self._trace
+        result: Any = None
+        draft.hold_from = self._end - self._margin
+        while not self._must_stop_or():
+            instruction = program.send(result)
+            if isinstance(instruction, Probe):
+                result = yield from self._probe(instruction)
+            elif isinstance(instruction, Generate):
+                result = yield replace(
+                    instruction, until=partial(self._must_stop_or, instruction.until)
+                )
+            else:
+                result = yield instruction
+        program.close()
+
+        if looped := not self._has_ended_or(never):
+            at_sentence = partial(self._has_ended_or, lambda: trace.starts_sentence(len(trace)))
+            yield Generate(closing.NEAR, until=at_sentence)
+        if trace.is_thinking or self._has_overrun():
+            draft.ended = "loop" if looped else "forced"
+            yield from closing.close(draft, self._start, self._end)
+        elif trace.ended_in_thinking and not trace.has_thought:
+            yield Rewind(len(trace) - 1)
+            yield Insert(trace.form.closer)
+        draft.hold_from = None
+
+    def _probe(self, probe: Probe) -> Any:
+        """A probe that would eat into the answer's reserve comes back empty."""
+        draft = self._draft
+        spare = draft.limits.before_answer - draft.probe_tokens - len(self._trace) - self._margin
+        if len(probe.tokens) + probe.limit > spare:
+            return Probed([], [])
+        probed = yield probe
+        draft.probe_tokens += len(probe.tokens) + len(probed.tokens)
+        draft.hold_from = self._end - self._margin
+        return probed

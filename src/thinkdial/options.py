@@ -1,0 +1,163 @@
+"""Every option, defined once: these classes are the validation, the flags and the help text."""
+
+import datetime
+import difflib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from thinkdial.errors import OptionError
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+NO_LIMIT = -1
+
+Method = Literal["guided", "cut", "full", "off", "nothinking"]
+Precision = Literal["auto", "int8", "bf16", "fp16", "fp32"]
+
+
+def _refuse_bool(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _path_as_text(value: Any) -> object:
+    return value.__fspath__() if hasattr(value, "__fspath__") else value
+
+
+Whole = Annotated[int, BeforeValidator(_refuse_bool)]
+Real = Annotated[float, BeforeValidator(_refuse_bool), Field(allow_inf_nan=False)]
+Text = Annotated[str, Field(min_length=1)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Location = Annotated[Text, BeforeValidator(_path_as_text)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate `values`; None means the default."""
+        try:
+            return cls(**{name: value for name, value in values.items() if value is not None})
+        except ValidationError as error:
+            raise OptionError("; ".join(map(cls._explain, error.errors()))) from None
+
+    @classmethod
+    def _explain(cls, fault: Mapping[str, Any]) -> str:
+        message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if not fault["loc"]:
+            return str(message)
+        name = fault["loc"][0]
+        if fault["type"] == "extra_forbidden":
+            near = difflib.get_close_matches(name, cls.model_fields, n=1)
+            return f"{name} is not an option here" + (f"; did you mean {near[0]}?" if near else "")
+        if fault["type"] == "missing":
+            return f"{name} is incomplete or missing"
+        return f"{name}: {message} (got {fault['input']!r})"
+
+
+class LoadOptions(Options):
+    """Fixed when the model is loaded."""
+
+    model: Location = DEFAULT_MODEL
+    """A hub id or a folder."""
+    pack: Location | None = None
+    """A pack's folder or hub id. Default: the shipped pack that matches the model."""
+    device: Text = "auto"
+    """auto, cpu, cuda, cuda:N or mps."""
+    precision: Precision = "auto"
+    """auto is int8 on a CPU with AVX-512 VNNI, and otherwise the model's own."""
+    markers: tuple[Text, Text] | None = None
+    """The texts that open and close thinking, if they are not detected."""
+    batch_size: Whole = Field(default=64, ge=1, le=4096)
+    """The most replies generated at once."""
+    cache_gb: Real | None = Field(default=None, gt=0)
+    """Memory for the attention cache. Default: most of what is free, and 10 at most on a CPU."""
+
+
+class EstimateOptions(Options):
+    """What shapes the prompt."""
+
+    system: str | None = None
+    """A system prompt."""
+    date: datetime.date | None = None
+    """The date that the chat template is told, as YYYY-MM-DD. Default: today."""
+
+
+class AskOptions(EstimateOptions):
+    """Given with each question."""
+
+    budget: Whole | None = Field(default=None, ge=NO_LIMIT)
+    """The most thinking tokens. 0 switches thinking off; -1 sets no limit."""
+    method: Method | None = None
+    """Default: guided with a budget, full without."""
+    soft: bool = False
+    """Guide toward the budget but allow thinking past it."""
+    max_tokens: Whole | None = Field(default=None, ge=1)
+    """The most tokens in the whole reply. Default: 16384, or more if the budget needs it."""
+    max_answer_tokens: Whole | None = Field(default=None, ge=1)
+    """The most tokens after the thinking."""
+    stop: Texts = ()
+    """End the answer before this text. The thinking may contain it."""
+    temperature: Real | None = Field(default=None, ge=0, le=100)
+    """0 is greedy. Default: the model's own, as for top_p and top_k."""
+    top_p: Real | None = Field(default=None, gt=0, le=1)
+    """Sample among the likeliest tokens that hold this much probability."""
+    top_k: Whole | None = Field(default=None, ge=0)
+    """Sample among this many tokens; 0 means all."""
+    seed: Whole | None = None
+    """Makes the reply repeatable. Default: a random one, which the record gives."""
+    strength: Real | None = Field(default=None, ge=0, le=100)
+    """How hard guidance pushes; 0 leaves the model alone. Default: the rule's own."""
+    guide_at: Literal["paragraph", "sentence", "token"] = "paragraph"
+    """Where guidance acts."""
+    rule: Literal["landing", "paper"] = "landing"
+    """landing steers to a finished answer; paper is Budget Guidance as published."""
+
+    @property
+    def limit(self) -> int | None:
+        return None if self.budget == NO_LIMIT else self.budget
+
+    @property
+    def chosen_method(self) -> Method:
+        return self.method or ("full" if self.limit is None else "guided")
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.method in ("guided", "cut") and self.budget is None:
+            raise ValueError(f"method {self.method} needs a budget")
+        if self.soft and self.chosen_method != "guided":
+            raise ValueError("soft needs a budget and the guided method")
+        return self
+
+
+class FitOptions(Options):
+    """How a pack is learned."""
+
+    data: Annotated[tuple[Location, ...], BeforeValidator(_as_list)] = ()
+    """A file of questions or traces, or a hub data set as NAME[:CONFIG[:SPLIT]]. Default: the
+    GSM8K and MATH training sets."""
+    column: Text | None = None
+    """The column that holds the questions, if it is not found."""
+    limit: Whole = Field(default=500, ge=1)
+    """The most problems, drawn at random and evenly from the data."""
+    store: Location | None = None
+    """The folder for collected traces. Default: the pack's path with .store added."""
+    stage: Literal["all", "collect", "train"] = "all"
+    """Run one stage alone."""
+    thinking_cap: Whole = Field(default=3072, ge=8)
+    """Thinking is cut off here, and the trace is fitted as censored."""
+    answer_cap: Whole = Field(default=1024, ge=1)
+    """The most tokens in a collected answer."""
+    predictor: Literal["compact", "linear", "bert"] = "compact"
+    """bert and linear are the paper's predictor and its ablation."""
+    epochs: Whole | None = Field(default=None, ge=1)
+    """The most passes over the examples. Default: the predictor's own."""
+    seed: Whole = Field(default=0, ge=0, lt=2**32)
+    """For the choice of problems, the traces and the training."""

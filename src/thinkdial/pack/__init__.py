@@ -1,0 +1,1 @@
+"""What is learned for one model, and how it is saved."""

@@ -1,0 +1,103 @@
+"""The contract between methods and engines.
+
+A method is a generator that yields instructions. An engine carries each one out on the job's
+trace and sends back the result. Neither knows anything else about the other.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from thinkdial.chat.trace import Trace
+from thinkdial.sampling import Sampling
+
+
+def never() -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class Generate:
+    """Sample up to `limit` tokens, stopping once `until()` holds or the sequence ends."""
+
+    limit: int
+    until: Callable[[], bool] = never
+    banned: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True)
+class Peek:
+    """Look at the next token without writing it. Gives a `Pause`; None offers every token."""
+
+    candidates: int | None = 64
+
+
+@dataclass(frozen=True)
+class Choose:
+    """Sample one of `candidates`, with `scores` in place of the model's logits."""
+
+    candidates: NDArray[np.int64]
+    scores: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Insert:
+    tokens: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Rewind:
+    """Drop all but the first `length` tokens of the reply."""
+
+    length: int
+
+
+@dataclass(frozen=True)
+class Probe:
+    """On a side branch, write `tokens` and go on greedily. Gives `Probed`, and drops the branch."""
+
+    tokens: Sequence[int]
+    limit: int
+    until: Callable[[list[int]], bool]
+
+
+@dataclass(frozen=True)
+class Pause:
+    candidates: NDArray[np.int64]
+    """The likeliest next tokens, and always the closer's first."""
+    logprobs: NDArray[np.float32]
+    state: Tensor
+    """Each layer's output at the last token, before the final norm: [layers, width]."""
+
+
+@dataclass(frozen=True)
+class Probed:
+    tokens: list[int]
+    logprobs: list[float]
+
+
+Instruction = Generate | Peek | Choose | Insert | Rewind | Probe
+Program = Generator[Instruction, Any, None]
+
+
+class Observer(Protocol):
+    def __call__(self, position: int, states: Tensor) -> None:
+        """See the states [tokens, layers, width] that predict the reply from `position` on.
+
+        A position may come again, after a rewind or when a cache is rebuilt.
+        """
+
+
+@dataclass(eq=False)
+class Job:
+    prompt: list[int]
+    trace: Trace
+    program: Program
+    sampling: Sampling
+    observer: Observer | None = None
+    done: bool = False
+    error: Exception | None = None

@@ -1,0 +1,46 @@
+"""What a question gives back."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Ending = Literal["natural", "early_exit", "forced", "loop", "off"]
+
+
+@dataclass(frozen=True)
+class Reply:
+    answer: str
+    thinking: str
+    method: str
+    budget: int | None
+    ended: Ending
+    thinking_tokens: int
+    """Tokens between the markers, inserted ones included."""
+    answer_tokens: int
+    """Every other token of the reply: the answer, the markers and end-of-sequence."""
+    probe_tokens: int
+    total_tokens: int
+    truncated: bool
+    """Whether the answer ran into a token limit."""
+    seed: int
+    turns: list[dict[str, str]] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A piece of a streamed reply. The last one is `done`, and carries the whole reply."""
+
+    kind: Literal["thinking", "answer", "done"]
+    text: str = ""
+    reply: Reply | None = None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Predicted thinking tokens with no budget: the median and an 80% interval."""
+
+    median: int
+    low: int
+    high: int
