@@ -9,7 +9,7 @@ import json
 import random
 from pathlib import Path
 
-SIZES = {"dev": 100, "tune": 200, "fit": 430}
+SIZES = {"dev": 100, "tune": 200, "fit": 400}
 INSTRUCTION = "\n\nPut your final answer within \\boxed{}."
 
 

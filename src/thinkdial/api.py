@@ -5,8 +5,6 @@ from contextlib import closing
 from functools import cached_property
 from typing import Any, Self
 
-from tqdm.auto import tqdm
-
 from thinkdial.chat.prompt import Question
 from thinkdial.driver import Driver, Label, Setup
 from thinkdial.errors import InputError, ThinkdialError
@@ -17,6 +15,7 @@ from thinkdial.options import AskOptions, EstimateOptions, LoadOptions
 from thinkdial.pack.finding import find_pack
 from thinkdial.pack.pack import Pack
 from thinkdial.program import Job
+from thinkdial.progress import SlowWorkBar
 from thinkdial.reply import Chunk, Estimate, Reply
 
 
@@ -26,17 +25,18 @@ class Model:
     def __init__(self, options: LoadOptions) -> None:
         self.options = options
         self.driver = Driver(options)
+        if options.pack:
+            _ = self.pack
 
     def load_weights(self) -> Self:
         """Otherwise they are loaded once the first question has passed its checks."""
-        if self.options.pack:
-            _ = self.pack
         _ = self.driver.plan.engine
         return self
 
     @cached_property
     def pack(self) -> Pack:
-        return find_pack(self.driver.checkpoint, self.options.pack)
+        folder = find_pack(self.driver.checkpoint, self.options.pack)
+        return Pack.load(folder, self.driver.plan.device)
 
     def ask(self, question: Question, **options: Any) -> Reply:
         *_, last = self.stream(question, **options)
@@ -60,7 +60,7 @@ class Model:
                 raise type(error)(f"question {number}: {error}") from None
         replies: dict[int, Reply] = {}
         with closing(self.as_completed(enumerate(questions), checked)) as outcomes:
-            bar = tqdm(outcomes, total=len(questions), unit="reply", disable=None, delay=2)
+            bar = SlowWorkBar(outcomes, total=len(questions), unit="reply")
             for index, outcome in bar:
                 if isinstance(outcome, Exception):
                     raise outcome

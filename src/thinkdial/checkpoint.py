@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
 from thinkdial.errors import ModelError, PackError, ThinkdialError
+from thinkdial.progress import SlowWorkBar
 from thinkdial.sampling import Sampling
 
 SMALL_FILES = ["config.json", "generation_config.json", "*token*.json", "chat_template.*"]
@@ -25,7 +26,11 @@ def fetch(name: str, patterns: list[str], fault: type[ThinkdialError]) -> Path:
     if (folder := Path(name).expanduser()).is_dir():
         return folder
     try:
-        return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
+        return Path(
+            snapshot_download(
+                name, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=SlowWorkBar
+            )
+        )
     except (OSError, ValueError, HfHubHTTPError) as error:
         reason = str(error).strip().splitlines()[0]
         raise fault(f"{name} is not a folder, and the hub does not give it: {reason}") from None
@@ -42,23 +47,6 @@ class ModelIdentity:
     width: int
     vocabulary: int
     fingerprint: str
-
-    def check_matches(self, recorded: Mapping[str, Any], what: str) -> None:
-        check_matches({**asdict(self), "name": None, "revision": None}, recorded, self.name, what)
-
-
-def check_matches(
-    ours: Mapping[str, Any], recorded: Mapping[str, Any], name: str, what: str
-) -> None:
-    differences = [
-        f"{key} is {recorded[key]} there and {value} here"
-        for key, value in ours.items()
-        if value is not None and recorded[key] != value
-    ]
-    if differences:
-        raise PackError(
-            f"{what} was made for {recorded['name']}, not {name}: {'; '.join(differences)}"
-        )
 
 
 class Checkpoint:
@@ -103,6 +91,10 @@ class Checkpoint:
             raise ModelError(f"{self.name} has no weights in safetensors files")
         return files
 
+    def checked_folder(self) -> Path:
+        """The weights' folder, once every file in it has been found whole."""
+        return next(iter(self._files.values())).parent
+
     def tensor(self, name: str) -> torch.Tensor:
         """One weight in a mapping of its own, which leaves memory when the tensor does."""
         if name not in self._files:
@@ -136,3 +128,17 @@ class Checkpoint:
             fingerprint=digest.hexdigest()[:16],
             **self.shape,
         )
+
+    def check_made_for(self, recorded: Mapping[str, Any], what: str) -> None:
+        """Refuse a pack or store whose `recorded` identity is another model's."""
+        ours = self.shape
+        # The fingerprint comes last, because it needs the weights downloaded.
+        if all(recorded.get(key) == value for key, value in ours.items()):
+            ours = {"fingerprint": self.identity.fingerprint}
+        if differences := [
+            f"{key} is {recorded.get(key)} there and {value} here"
+            for key, value in ours.items()
+            if recorded.get(key) != value
+        ]:
+            made_for = f"{what} was made for {recorded.get('name')}, not {self.name}"
+            raise PackError(f"{made_for}: {'; '.join(differences)}")

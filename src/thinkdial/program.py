@@ -70,8 +70,8 @@ class Pause:
     candidates: NDArray[np.int64]
     """The likeliest next tokens, and always the closer's first."""
     logprobs: NDArray[np.float32]
-    state: Tensor
-    """Each layer's output at the last token, before the final norm: [layers, width]."""
+    state: Callable[[Sequence[int]], Tensor]
+    """Gives the named layers' outputs at the last token, before the final norm: [layers, width]."""
 
 
 @dataclass(frozen=True)

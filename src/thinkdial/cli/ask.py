@@ -16,8 +16,12 @@ if TYPE_CHECKING:
 
 
 def open_model(options: LoadOptions) -> "Model":
-    from thinkdial.api import Model
+    from transformers.utils.logging import set_tqdm_hook
 
+    from thinkdial.api import Model
+    from thinkdial.progress import SlowWorkBar
+
+    set_tqdm_hook(lambda _, args, settings: SlowWorkBar(*args, **settings))
     return Model(options)
 
 

@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from tqdm import tqdm
-
 from thinkdial.cli.ask import open_model
 from thinkdial.cli.flags import read_flags
 from thinkdial.cli.terminal import aside, printable
@@ -17,6 +15,7 @@ from thinkdial.errors import InputError
 from thinkdial.files.questions import QuestionRow, read_questions
 from thinkdial.files.records import RecordFile
 from thinkdial.options import AskOptions, LoadOptions
+from thinkdial.progress import SlowWorkBar
 
 if TYPE_CHECKING:
     from thinkdial.api import Model
@@ -33,14 +32,7 @@ def run(arguments: Namespace) -> int:
     with RecordFile(arguments.out, _made_with(model, options)) as records:
         todo = _unanswered(rows, records.finished())
         failed = 0
-        bar = tqdm(
-            total=len(rows),
-            initial=len(rows) - len(todo),
-            unit="row",
-            smoothing=0,
-            miniters=0,
-            disable=None,
-        )
+        bar = SlowWorkBar(total=len(rows), initial=len(rows) - len(todo), unit="row")
 
         def report(row: QuestionRow, error: Exception) -> None:
             nonlocal failed

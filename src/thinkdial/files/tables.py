@@ -4,7 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -95,8 +95,19 @@ def _items(document: Any, header_names: Collection[str]) -> Iterable[Any]:
     if named and all(isinstance(column, dict) for column in document.values()):
         # pandas writes {column: {index: value}} unless told otherwise.
         return ({name: column.get(i) for name, column in document.items()} for i in named[0])
+    if named and all(isinstance(column, list) for column in document.values()):
+        if not any(isinstance(item, dict) for item in named[0]):
+            return (
+                dict(zip(document, row, strict=True)) for row in zip_longest(*document.values())
+            )
     lists = [value for value in document.values() if isinstance(value, list)]
-    return lists[0] if len(lists) == 1 and not named else [document]
+    is_one_row = named and not (lists == named and all(map(_is_row, lists[0])))
+    return lists[0] if len(lists) == 1 and not is_one_row else [document]
+
+
+def _is_row(item: object) -> bool:
+    """As opposed to a chat message."""
+    return not (isinstance(item, dict) and "role" in item)
 
 
 def _json_lines(text: str) -> Iterator[Row]:

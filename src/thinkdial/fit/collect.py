@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from thinkdial.chat.trace import Kind, Trace
 from thinkdial.driver import Driver, Setup
@@ -17,10 +16,11 @@ from thinkdial.fit.recording import Recording
 from thinkdial.fit.store import AUGMENTED, TraceStore
 from thinkdial.grading.maths import MathGrader
 from thinkdial.methods.draft import Draft
-from thinkdial.methods.frame import write_reply
+from thinkdial.methods.frame import write_answer, write_thinking
 from thinkdial.methods.probing import probe_answer
 from thinkdial.options import AskOptions, FitOptions
 from thinkdial.program import Generate, Insert, Job, Peek, Program, Rewind
+from thinkdial.progress import SlowWorkBar
 
 # Some templates print the date. A fixed one keeps a collection repeatable.
 DATE = datetime.date(2026, 1, 15)
@@ -47,7 +47,12 @@ class Collector:
     def _run(self) -> Program:
         draft, trace, problem = self._draft, self._trace, self.problem
         if problem.reply is None:
-            yield from write_reply(draft, self._think_with_probes)
+            yield from write_thinking(draft, self._think_with_probes)
+            # What follows a forced close is more reasoning, which is costly and no sample of an answer.
+            if draft.cut_at is None:
+                yield from write_answer(draft)
+            else:
+                yield Peek()
         else:
             yield from self._read(problem.reply)
         reply = draft.finish()
@@ -61,7 +66,7 @@ class Collector:
             "id": problem.id,
             "gold": problem.gold,
             "generated": problem.reply is None,
-            "correct": self._grade(reply.answer),
+            "correct": self._grade(reply.answer) if reply.answer else None,
             "probes": [p for p in self._probes if p["position"] <= (draft.cut_at or len(trace))],
             **reply.to_dict(),
         }
@@ -150,7 +155,7 @@ def collect(
                 yield problem, collectors[problem.key].job
 
     done = len(problems) - len(missing)
-    bar = tqdm(desc="Collecting", total=len(problems), initial=done, smoothing=0, disable=None)
+    bar = SlowWorkBar(desc="Collecting", total=len(problems), initial=done, unit="trace")
     with MathGrader() as grader, bar:
         for problem, error in driver.run(jobs(grader), on_step=lambda: bar.update(0)):
             collector = collectors.pop(problem.key, None)

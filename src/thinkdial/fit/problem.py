@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from thinkdial.chat.prompt import Question
@@ -24,3 +25,11 @@ class Problem:
     def key(self) -> str:
         """Names its shard. The first half is the question's, so its traces are held out together."""
         return f"{_digest(self.question)}-{_digest(self.reply)[:8]}"
+
+
+def question_of(key: str) -> str:
+    return key.partition("-")[0]
+
+
+def questions_in(keys: Iterable[str]) -> list[str]:
+    return sorted(set(map(question_of, keys)))

@@ -1,6 +1,7 @@
 """Keeps the hidden states of one reply as the engine computes them."""
 
 import zlib
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,6 +10,11 @@ from thinkdial.chat.trace import Kind, Trace
 
 # Every layer is kept at line starts, and at one in this many other thinking tokens.
 SAMPLE_ONE_IN = 32
+
+
+def bytes_per_token(shape: dict[str, Any]) -> int:
+    """On disk, on average, given that lines are about as frequent as samples."""
+    return 2 * shape["width"] * (1 + 2 * shape["layers"] // SAMPLE_ONE_IN)
 
 
 class Recording:

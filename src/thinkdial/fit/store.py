@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from thinkdial.checkpoint import ModelIdentity
+from thinkdial.checkpoint import Checkpoint
 from thinkdial.errors import PackError
 from thinkdial.files.atomic import write_atomically
 
@@ -32,20 +32,13 @@ class TraceStore:
             raise PackError(f"{self.folder} has format {header.get('format')}; upgrade thinkdial")
         return header
 
-    def start(self, model: ModelIdentity, settings: dict[str, Any]) -> None:
-        """Create the store, or check that it was begun with this model and these settings."""
+    def start(self, checkpoint: Checkpoint) -> None:
+        """Create the store, or check that it was begun with this model."""
         if not self._header.exists():
             (self.folder / "shards").mkdir(parents=True, exist_ok=True)
-            header = {"format": FORMAT, "model": asdict(model), "settings": settings}
+            header = {"format": FORMAT, "model": asdict(checkpoint.identity)}
             write_atomically(self._header, json.dumps(header, indent=1).encode())
-        header = self.header()
-        model.check_matches(header["model"], f"the trace store {self.folder}")
-        for name, value in header["settings"].items():
-            if settings[name] != value:
-                raise PackError(
-                    f"{self.folder} was collected with {name}={value}, not {settings[name]}; "
-                    "use the same setting or another store"
-                )
+        checkpoint.check_made_for(self.header()["model"], f"the trace store {self.folder}")
 
     def _path(self, key: str) -> Path:
         return self.folder / "shards" / f"{key}.safetensors"

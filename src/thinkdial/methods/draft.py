@@ -27,7 +27,7 @@ class Draft:
     def read_text(self) -> None:
         end = len(self.trace.kinds)
         if self.hold_from is not None:
-            end = min(end, self.hold_from)
+            end = min(end, max(self.hold_from, self._read))
         for kind, piece in zip(
             self.trace.kinds[self._read : end], self.trace.pieces[self._read : end], strict=True
         ):
@@ -35,7 +35,7 @@ class Draft:
                 self._emit(Chunk("thinking", self.thinking.feed(piece)))
             elif kind is Kind.ANSWER:
                 self._emit(Chunk("answer", self.answer.feed(piece)))
-        self._read = max(self._read, end)
+        self._read = end
 
     def take_chunks(self) -> list[Chunk]:
         self.read_text()

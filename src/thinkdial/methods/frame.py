@@ -23,14 +23,26 @@ def think_freely(draft: Draft) -> Program:
 
 
 def write_reply(draft: Draft, think: Thinker = think_freely) -> Program:
-    """Run `think` in each thinking block, then let the model answer."""
+    yield from write_thinking(draft, think)
+    yield from write_answer(draft)
+
+
+def write_thinking(draft: Draft, think: Thinker) -> Program:
+    """Run `think` in each thinking block, until the answer starts or the thinking is cut off."""
     trace = draft.trace
     for block in range(MOST_BLOCKS + 1):
         has_budget = trace.thinking_tokens < draft.limits.ceiling and block < MOST_BLOCKS
         yield from _begin(draft, may_think=has_budget and draft.ended == "natural")
         if not trace.is_thinking:
-            break
+            return
         yield from _Block(draft).run(think(draft))
+        if draft.ended != "natural":
+            return
+
+
+def write_answer(draft: Draft) -> Program:
+    trace = draft.trace
+    yield from _begin(draft, may_think=False)
 
     def has_stopped() -> bool:
         draft.read_text()

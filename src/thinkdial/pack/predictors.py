@@ -1,6 +1,7 @@
 """Length predictors: from the model's state, a Gamma for each candidate next token."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,8 @@ from thinkdial.pack.gamma import Gamma
 
 # Near the mean of ln(L + 1) and the Gamma's shape on real traces, so that training starts close.
 TYPICAL_MEAN, TYPICAL_SHAPE = 6.0, 30.0
+
+StateReader = Callable[[Sequence[int]], Tensor]
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,9 @@ class LengthPredictor(nn.Module):
         raise NotImplementedError
 
     @torch.inference_mode()
-    def at(self, state: Tensor, candidates: NDArray[np.int64]) -> Gamma:
-        """For one position, from the states of all layers."""
-        read = state[self.config.layers].to(self.sharpness)
+    def at(self, state: StateReader, candidates: NDArray[np.int64]) -> Gamma:
+        """For one position."""
+        read = state(self.config.layers).to(self.sharpness)
         shape, rate = self(read[None], torch.from_numpy(candidates)[None].to(read.device))
         return Gamma(shape[0].cpu(), rate[0].cpu())
 
@@ -62,7 +65,7 @@ class Standardiser(nn.Module):
         self.register_buffer("scale", torch.ones(layers, width))
 
     def adapt(self, sample: Tensor) -> None:
-        spread, self.mean = torch.std_mean(nn.functional.normalize(sample, dim=-1), dim=0)
+        spread, self.mean = torch.std_mean(nn.functional.normalize(sample, dim=-1), 0, correction=0)
         self.scale = 1 / (spread + 0.1 * spread.mean() + 1e-6)
 
     def forward(self, states: Tensor) -> Tensor:

@@ -57,7 +57,7 @@ class EnginePlan:
     @cached_property
     def engine(self) -> LocalEngine:
         model, report = AutoModelForCausalLM.from_pretrained(
-            self._checkpoint.folder,
+            self._checkpoint.checked_folder(),
             dtype=DTYPES.get(self.precision, "auto"),
             device_map=None if self.device.type == "cpu" else self.device,
             attn_implementation=attention.register(),

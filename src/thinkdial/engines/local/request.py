@@ -1,10 +1,9 @@
 """Carries out one job's instructions, pausing whenever the model has to run."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -22,12 +21,15 @@ from thinkdial.program import (
     Rewind,
 )
 
+# Nats under the best token. One pass with a threshold is far cheaper than a top-k of the vocabulary.
+NEAR_BEST = 18.0
+
 
 class Outlook(NamedTuple):
     """What the model makes of the context so far."""
 
     logits: NDArray[np.float32]
-    state: Callable[[], Tensor]
+    state: Callable[[Sequence[int]], Tensor]
 
 
 Steps = Generator[None, Outlook, Any]
@@ -119,21 +121,26 @@ class Request:
                 break
             self._branch.append(token)
             probed.tokens.append(token)
-            probed.logprobs.append(float(logits[token] - _log_total(logits)))
+            probed.logprobs.append(float(logits[token] - _near_best(logits)[1]))
         self._branch, self._outlook = [], None
         self.cache.truncate(len(self))
         return probed
 
     def _pause(self, outlook: Outlook, count: int | None) -> Pause:
         logits = outlook.logits
-        if count is None or count >= len(logits):
+        near, log_total = _near_best(logits)
+        if count is None:
             candidates = np.arange(len(logits))
         else:
-            likeliest = torch.from_numpy(logits).topk(count, sorted=False).indices.numpy()
-            candidates = np.union1d(likeliest, self.job.trace.form.closer[:1])
-        return Pause(candidates, logits[candidates] - _log_total(logits), outlook.state())
+            if len(near) > count:
+                near = near[np.argpartition(logits[near], -count)[-count:]]
+            closer = self.job.trace.form.closer[0]
+            candidates = near if closer in near else np.append(near, closer)
+        return Pause(candidates, logits[candidates] - log_total, outlook.state)
 
 
-def _log_total(logits: NDArray[np.float32]) -> np.float32:
+def _near_best(logits: NDArray[np.float32]) -> tuple[NDArray[np.int64], np.float32]:
+    """The tokens that hold nearly all of the probability, and the logarithm of their total."""
     best = logits.max()
-    return np.float32(best + np.log(np.exp(logits - best).sum()))
+    near = np.flatnonzero(logits > best - NEAR_BEST)
+    return near, best + np.log(np.exp(logits[near] - best).sum())

@@ -1,5 +1,6 @@
 """One forward pass over a packed batch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,8 +22,8 @@ class Output:
         """[tokens, layers, width] for these rows of the batch."""
         return torch.stack([layer[start:end] for layer in self.layers], dim=1)
 
-    def state(self, row: int) -> Tensor:
-        return self.states(row, row + 1)[0]
+    def state(self, row: int, layers: Sequence[int]) -> Tensor:
+        return torch.stack([self.layers[layer][row] for layer in layers])
 
 
 class Runner:

@@ -9,6 +9,9 @@ from thinkdial.engines.local.request import Request
 HEADROOM_TOKENS = 512
 # A shared prefix this long is worth waiting a step for.
 WORTH_WAITING = 16
+# Matrix kernels take as long for one row as for this many.
+TILE_ROWS = 8
+BUSY = 32
 
 
 class Scheduler:
@@ -42,7 +45,7 @@ class Scheduler:
                 spare -= count - 1
             else:
                 break
-        return planned
+        return _in_whole_tiles(planned)
 
     def _reserve(self, request: Request, count: int) -> bool:
         while not request.cache.reserve(count):
@@ -76,3 +79,14 @@ class Scheduler:
         request.cache = source.fork(shared)
         self.running.append(self.waiting.popleft())
         return True
+
+
+def _in_whole_tiles(planned: list[tuple[Request, int]]) -> list[tuple[Request, int]]:
+    """In a busy step, put off the few inserted tokens that would start another tile of rows."""
+    excess = sum(count for _, count in planned) % TILE_ROWS
+    if len(planned) < BUSY or excess > sum(count - 1 for _, count in planned):
+        return planned
+    for place, (request, count) in enumerate(planned):
+        deferred = min(excess, count - 1)
+        planned[place], excess = (request, count - deferred), excess - deferred
+    return planned

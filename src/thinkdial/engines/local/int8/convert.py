@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from llvmlite.binding import get_host_cpu_features
-from tqdm.auto import tqdm
 
 from thinkdial.checkpoint import Checkpoint
 from thinkdial.engines.local.attention import CacheShape
@@ -16,6 +15,7 @@ from thinkdial.engines.local.int8.layers import (
     round_input,
 )
 from thinkdial.engines.local.int8.tile import COLUMNS
+from thinkdial.progress import SlowWorkBar
 
 
 def obstacle(config: Any, device: torch.device) -> str | None:
@@ -37,7 +37,7 @@ def obstacle(config: Any, device: torch.device) -> str | None:
 def convert(model: Any, checkpoint: Checkpoint) -> None:
     """Weights are read afresh, one at a time: the model's own mapping would keep them resident."""
     read = checkpoint.tensor
-    layers = tqdm(model.model.layers, "Rounding to int8", leave=False, disable=None, delay=1)
+    layers = SlowWorkBar(model.model.layers, "Rounding to int8", leave=False)
     for index, layer in enumerate(layers):
         prefix, shared = f"model.layers.{index}", SharedRounding()
         for name in ("q_proj", "k_proj", "v_proj", "o_proj"):

@@ -1,5 +1,6 @@
 """The 8-bit cache's memory."""
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,6 +28,8 @@ class Int8Storage:
 
     def begin(self, batch: Batch) -> None:
         self._batch = batch
+        # Numba counts logical processors, and its idle threads would spin against the busy ones.
+        numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
 
     def attend(
         self, layer: int, queries: Tensor, keys: Tensor, values: Tensor, scaling: float, window: int

@@ -1,0 +1,32 @@
+"""Saves a benchmark's figures with the machine that gave them."""
+
+import json
+import os
+import platform
+import re
+import resource
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+FOLDER = Path(__file__).parent / "results"
+
+
+def peak_gb(who: int = resource.RUSAGE_SELF) -> float:
+    return round(
+        resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, 2
+    )
+
+
+def save(name: str, figures: dict) -> None:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    machine = {
+        "processor": model[1] if model else platform.processor(),
+        "cores": os.cpu_count(),
+        **{package: version(package) for package in ("torch", "transformers", "numba")},
+    }
+    text = json.dumps(figures | {"machine": machine}, indent=1)
+    FOLDER.mkdir(exist_ok=True)
+    (FOLDER / f"{name}.json").write_text(text + "\n")
+    print(text)

@@ -1,0 +1,179 @@
+"""The train stage: from a trace store to a pack, scored on problems that training did not see."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from thinkdial.errors import PackError
+from thinkdial.fit import scores
+from thinkdial.fit.examples import NO_VERDICT, Batch, Examples
+from thinkdial.fit.parts import RECIPES, new_part
+from thinkdial.fit.store import TraceStore
+from thinkdial.fit.training import Trainer
+from thinkdial.options import FitOptions
+from thinkdial.pack.gamma import Gamma
+from thinkdial.pack.pack import Pack
+
+# One problem in this many is held out, and another validates; but never more than the most.
+ONE_IN = 6
+MOST_SET_ASIDE = 500
+
+
+class Split(NamedTuple):
+    training: Examples
+    validation: Examples
+    held_out: Examples
+    everything: Examples
+
+    @classmethod
+    def of(cls, examples: Examples) -> "Split":
+        """Problems are numbered in the order of their hashes, so this is a random split."""
+        fold = examples.labels["problem"] % max(ONE_IN, examples.problems // MOST_SET_ASIDE)
+        # The model's own traces are what must be predicted, so only they are scored.
+        own = ~examples.labels["augmented"]
+        masks = fold >= 2, own & (fold == 1), own & (fold == 0)
+        return cls(*map(examples.where, masks), examples)  # type: ignore[call-arg]
+
+
+def _gammas(predictor: nn.Module, batch: Batch) -> Tensor:
+    return torch.cat(predictor(batch["states"], batch["next_tokens"][:, None]), dim=1)
+
+
+def _length_loss(predictor: nn.Module, batch: Batch) -> Tensor:
+    return -scores.log_likelihoods(Gamma(*_gammas(predictor, batch).T), batch)
+
+
+def _log_odds(readiness: nn.Module, batch: Batch) -> Tensor:
+    return readiness(batch["states"])
+
+
+def _readiness_loss(readiness: nn.Module, batch: Batch) -> Tensor:
+    odds = _log_odds(readiness, batch)
+    return binary_cross_entropy_with_logits(odds, batch["verdict"].float(), reduction="none")
+
+
+class TrainStage:
+    """Each part is tuned on validation problems, scored on held-out ones, then refitted on all."""
+
+    def __init__(self, store: TraceStore, options: FitOptions, trainer: Trainer) -> None:
+        self._store, self._options, self._trainer = store, options, trainer
+        self._header = store.header()
+        self._examples = Examples(store)
+
+    def run(self) -> Pack:
+        labels = self._examples.labels
+        # The closer's length is known, not predicted.
+        lengths = Split.of(self._examples.where(labels["censored"] | (labels["remaining"] > 1)))
+        if not all(map(len, lengths)):
+            raise PackError(
+                f"{self._store.folder} has thinking on {self._examples.problems} problems, too few "
+                f"to hold some out; collect at least {ONE_IN}, and hundreds for a useful pack"
+            )
+        predictor, held_out = self._fit_predictor(lengths)
+        probes = Split.of(self._examples.where(labels["verdict"] != NO_VERDICT))
+        readiness = None
+        if all(map(len, probes)):
+            readiness, held_out["readiness"] = self._fit_readiness(probes)
+        manifest = {
+            "model": self._header["model"],
+            "data": self._describe_data(),
+            "held_out": held_out,
+        }
+        return Pack(predictor, readiness, manifest)
+
+    def _train(
+        self,
+        kind: str,
+        examples: Examples,
+        epochs: int | None,
+        judge: Callable[[Any], float] | None,
+    ) -> tuple[Any, int]:
+        torch.manual_seed(self._options.seed)
+        part = new_part(kind, self._header["model"], examples)
+        loss = _readiness_loss if kind == "readiness" else _length_loss
+        recipe = replace(RECIPES[kind], epochs=epochs or RECIPES[kind].epochs)
+        return part, self._trainer.train(part, loss, examples, recipe, judge)
+
+    def _refit(self, part: Any, split: Split, epochs: int) -> Any:
+        """In a large store the problems set aside are too few to be worth another pass."""
+        if len(split.training) > 0.95 * len(split.everything):
+            return part
+        return self._train(part.config.kind, split.everything, epochs, None)[0]
+
+    def _predict(self, predictor: nn.Module, examples: Examples) -> Gamma:
+        return Gamma(*self._trainer.measure(predictor, _gammas, examples).double().T)
+
+    def _tuned_predictor(self, kind: str, split: Split) -> tuple[Any, int]:
+        labels = split.validation.labels
+
+        def calibrated_loss(predictor: nn.Module) -> float:
+            predicted = self._predict(predictor, split.validation)
+            sharpened = predicted.sharpened(scores.best_sharpness(predicted, labels))
+            return -float(scores.log_likelihoods(sharpened, labels).mean())
+
+        predictor, epochs = self._train(kind, split.training, self._options.epochs, calibrated_loss)
+        predictor.sharpness.fill_(
+            scores.best_sharpness(self._predict(predictor, split.validation), labels)
+        )
+        return predictor, epochs
+
+    def _fit_predictor(self, split: Split) -> tuple[Any, dict[str, Any]]:
+        kind, labels = self._options.predictor, split.held_out.labels
+        predictor, epochs = self._tuned_predictor(kind, split)
+        own = split.training.where(~split.training.labels["augmented"])
+        predicted = {
+            kind: self._predict(predictor, split.held_out),
+            "position": scores.position_baseline(own.labels, labels),
+        }
+        if kind != "linear":
+            predicted["linear"] = self._predict(
+                self._tuned_predictor("linear", split)[0], split.held_out
+            )
+        likelihoods = {name: scores.log_likelihoods(p, labels) for name, p in predicted.items()}
+        held_out = {
+            "problems": len(labels["problem"].unique()),
+            "positions": len(split.held_out),
+            "log_likelihood": {name: round(float(v.mean()), 4) for name, v in likelihoods.items()},
+            "gain_over": {
+                name: scores.mean_with_interval(likelihoods[kind] - values, labels["problem"])
+                for name, values in likelihoods.items()
+                if name != kind
+            },
+            "coverage_of_80_percent_interval": round(scores.coverage(predicted[kind], labels), 4),
+        }
+        final = self._refit(predictor, split, epochs)
+        final.sharpness.copy_(predictor.sharpness)
+        return final, held_out
+
+    def _fit_readiness(self, split: Split) -> tuple[Any, dict[str, Any]]:
+        def loss(readiness: nn.Module) -> float:
+            return float(self._trainer.measure(readiness, _readiness_loss, split.validation).mean())
+
+        readiness, epochs = self._train("readiness", split.training, None, loss)
+        odds = self._trainer.measure(readiness, _log_odds, split.held_out)
+        auc = scores.area_under_curve(odds, split.held_out.labels["verdict"])
+        return self._refit(readiness, split, epochs), {"probes": len(odds), "auc": auc}
+
+    def _describe_data(self) -> dict[str, Any]:
+        totals: Counter[str] = Counter()
+        sources: Counter[str] = Counter()
+        caps: Counter[int] = Counter()
+        for key in self._store.keys():  # noqa: SIM118
+            facts, _ = self._store.read(key)
+            sources[facts["source"]] += 1
+            caps[facts["budget"]] += 1
+            totals.update(
+                traces=1,
+                generated=int(facts["generated"]),
+                cut_off=int(facts["ended"] in ("forced", "loop")),
+                thinking_tokens=facts["thinking_tokens"],
+                probes=len(facts["probes"]),
+            )
+        augmented = self._examples.labels["augmented"]
+        totals.update(positions=int((~augmented).sum()), augmented_positions=int(augmented.sum()))
+        return {"sources": dict(sources), "thinking_caps": dict(caps), **totals}

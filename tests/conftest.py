@@ -1,0 +1,93 @@
+import json
+import os
+import random
+from functools import partial
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import scripted
+import thinkdial
+import tiny
+from thinkdial.cli.main import main
+
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _threads(request):
+    """Tiny models run fastest on one thread."""
+    is_real = request.node.get_closest_marker("real_model")
+    torch.set_num_threads(os.cpu_count() if is_real else 1)
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    return tiny.make_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def opening_folder(tmp_path_factory):
+    """The same weights, with a template that opens the block, so the random model does think."""
+    return tiny.make_model(tmp_path_factory.mktemp("opening"), template="opens")
+
+
+@pytest.fixture(scope="session")
+def traces_file(tmp_path_factory):
+    """Traces in the OpenR1 layout, in which "So" ends the thinking soon and "Wait" prolongs it."""
+    dice = random.Random(0)
+    rows = []
+    for number in range(48):
+        checks = "".join("Wait, I should check that again.\n\n" for _ in range(dice.randint(2, 30)))
+        trace = f"<think>\n{checks}So the answer is four.\n</think>\nThe answer is \\boxed{{4}}."
+        rows.append({"problem": f"What is {number}?", "answer": "4", "generations": [trace]})
+    path = tmp_path_factory.mktemp("traces") / "traces.jsonl"
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.fixture(scope="session")
+def pack(tmp_path_factory, folder, traces_file):
+    torch.set_num_threads(1)
+    out = tmp_path_factory.mktemp("fitted") / "pack"
+    flags = ["--model", folder, "--precision", "fp32", "--data", traces_file, "--epochs", 40]
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", "--out", str(out), *map(str, flags)])
+    return out
+
+
+@pytest.fixture(scope="session")
+def model(folder, pack):
+    return thinkdial.load(folder, pack=pack, precision="fp32")
+
+
+@pytest.fixture(scope="session")
+def thinker(opening_folder, pack):
+    return thinkdial.load(opening_folder, pack=pack, precision="fp32")
+
+
+@pytest.fixture
+def script(monkeypatch, model):
+    return partial(scripted.script, monkeypatch, model)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line, and returns its exit code, standard output and standard error."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run

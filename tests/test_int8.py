@@ -1,0 +1,97 @@
+"""The 8-bit path against the plain one."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from llvmlite.binding import get_host_cpu_features
+
+import thinkdial
+import tiny
+from test_engine import QUESTIONS, run_programs
+from thinkdial.engines.local.attention import CacheShape, FloatStorage
+from thinkdial.engines.local.batch import Batch, Segment
+from thinkdial.engines.local.int8.layers import Int8Linear, gated_mlp
+from thinkdial.engines.local.int8.storage import Int8Storage
+from thinkdial.program import Insert, Peek
+
+pytestmark = pytest.mark.skipif(
+    not get_host_cpu_features().get("avx512vnni"), reason="needs AVX-512 VNNI"
+)
+
+
+def relative_error(found, expected):
+    return float(((found - expected).norm(dim=-1) / expected.norm(dim=-1)).max())
+
+
+@given(
+    rows=st.integers(1, 20),
+    outputs=st.integers(20, 99),
+    width=st.sampled_from([32, 160, 672]),
+    threads=st.integers(1, 3),
+)
+def test_a_linear_layer_is_close_even_with_outliers(rows, outputs, width, threads):
+    torch.set_num_threads(threads)
+    torch.manual_seed(rows)
+    weight, bias, values = (
+        torch.randn(outputs, width),
+        torch.randn(outputs),
+        torch.randn(rows, width),
+    )
+    values[:, 3] *= 50
+    layer = Int8Linear(weight, bias)
+    assert relative_error(layer(values), values @ weight.T + bias) < 0.03
+    assert torch.equal(layer(values)[-1:], layer(values[-1:]))
+
+
+def test_the_fused_feed_forward_layer_is_close():
+    torch.manual_seed(0)
+    gate, up, down, values = (torch.randn(size) for size in [(96, 64), (96, 64), (64, 96), (9, 64)])
+    expected = (torch.nn.functional.silu(values @ gate.T) * (values @ up.T)) @ down.T
+    assert relative_error(gated_mlp(gate, up, down)(values), expected) < 0.04
+
+
+@given(
+    group=st.sampled_from([1, 4, 7]),
+    dim=st.sampled_from([32, 128]),
+    lengths=st.lists(st.integers(1, 150), min_size=1, max_size=3),
+)
+def test_attention_is_close_whatever_the_pages_held_before(group, dim, lengths):
+    torch.manual_seed(dim)
+    shape = CacheShape(1, 2, dim)
+    fast, plain = Int8Storage(shape, 9), FloatStorage(shape, 9, torch.float32, torch.device("cpu"))
+    fast._floats[:] = np.nan
+    batch = Batch([Segment([0] * n, 0, [8 - i, i, 3 + i]) for i, n in enumerate(lengths)])
+    tensors = [torch.randn(sum(lengths), heads, dim) for heads in (2 * group, 2, 2)]
+    for storage in fast, plain:
+        for page in range(9):
+            storage.prepare(page, None)
+        storage.begin(batch)
+    found, expected = (storage.attend(0, *tensors, dim**-0.5, 0) for storage in (fast, plain))
+    assert relative_error(found, expected) < 0.04
+
+
+@pytest.mark.parametrize("kind", ["smollm3", "llama", "qwen2", "qwen3"])
+def test_a_whole_model_is_close_to_float32(tmp_path, kind):
+    tiny.make_model(tmp_path, kind, tie_word_embeddings=kind == "smollm3")
+    found = {}
+    for precision in "auto", "fp32":
+        model = thinkdial.load(tmp_path, precision=precision)
+        logprobs = found[model.driver.plan.precision] = []
+
+        def read(trace, logprobs=logprobs):
+            for token in range(30, 100):
+                yield Insert([token])
+                logprobs.append((yield Peek(None)).logprobs)
+
+        run_programs(model, ["Why?"], read)
+    exact, rounded = np.array(found["fp32"]), np.array(found["int8"])
+    assert 0 < (np.exp(exact) * (exact - rounded)).sum(-1).mean() < 0.01
+
+
+def test_replies_do_not_depend_on_the_batch(opening_folder):
+    model = thinkdial.load(opening_folder, precision="int8")
+    options = {"seed": 5, "max_tokens": 100}
+    together = model.ask_many(QUESTIONS * 5, **options)
+    assert together == [model.ask(question, **options) for question in QUESTIONS] * 5

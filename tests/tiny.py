@@ -1,0 +1,68 @@
+"""Tiny random models with a real tokenizer and chat template, written to a folder."""
+
+import torch
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, PreTrainedTokenizerFast
+
+CORPUS = [
+    "Let me think about the sum. The first number is even, so we add it.\n\n",
+    "Wait, I should check that again. So the answer is four.\n\n",
+    "Considering every number once more.\nQuestion: what is two and two?\n",
+    "I am out of thinking time, so I will write the answer from what I have.\n",
+]
+MARKERS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
+TURNS = "{% for m in messages %}<|turn|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
+TEMPLATES = {
+    # Like SmolLM3: a dated system prompt that quotes both markers, and an off switch.
+    "switch": "<|turn|>system\n{{ strftime_now('%d %B %Y') }}: use <think> and </think>.<|end|>\n"
+    + TURNS
+    + "<|turn|>assistant\n{% if not enable_thinking %}<think>\n\n</think>\n{% endif %}",
+    # Like DeepSeek-R1: the template opens the block, and nothing switches it off.
+    "opens": TURNS + "<|turn|>assistant\n<think>{{ '\n' }}",
+}
+
+
+def make_tokenizer(template="switch", markers=MARKERS):
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(r" ?\p{L}+| ?[^\s\p{L}]+\n*|\s+"), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    core.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=340, initial_alphabet=alphabet, show_progress=False)
+    core.train_from_iterator(CORPUS, trainer)
+    core.add_special_tokens(["<|turn|>", "<|end|>"])
+    core.add_tokens(markers)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=core, eos_token="<|end|>", chat_template=TEMPLATES[template]
+    )
+
+
+def make_model(folder, kind="smollm3", template="switch", markers=MARKERS, seed=0, **sizes):
+    tokenizer = make_tokenizer(template, markers)
+    settings = {
+        "vocab_size": len(tokenizer),
+        "hidden_size": 64,
+        "intermediate_size": 96,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 32,
+        "max_position_embeddings": 4096,
+        "initializer_range": 0.15,
+        "tie_word_embeddings": False,
+        "bos_token_id": None,
+        "pad_token_id": None,
+        "eos_token_id": tokenizer.eos_token_id,
+    }
+    torch.manual_seed(seed)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **settings | sizes))
+    model.generation_config = GenerationConfig(
+        do_sample=True, temperature=0.8, top_p=0.95, eos_token_id=tokenizer.eos_token_id
+    )
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
