@@ -24,7 +24,7 @@ from thinkdial.methods import catalog, guided
 from thinkdial.options import AskOptions
 from thinkdial.progress import SlowWorkBar
 
-KEPT = ("ended", "thinking_tokens", "answer_tokens", "total_tokens", "truncated")
+KEPT = ("ended", "led_in", "thinking_tokens", "answer_tokens", "total_tokens", "truncated")
 
 
 class Stopwatch:
@@ -94,6 +94,7 @@ def summarise(records: list[dict], settings: list[str], budget: int) -> dict:
             "truncated_answers": sum(record["truncated"] for record in arm),
             "grader_errors": sum(record["correct"] is None for record in arm),
             "ended": dict(Counter(record["ended"] for record in arm)),
+            "natural_after_lead_in": sum(r["led_in"] and r["ended"] == "natural" for r in arm),
             "natural_thinking_tokens": round(sum(landed) / max(len(landed), 1), 1),
             **{
                 name: interval(column(setting, name))

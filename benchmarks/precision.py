@@ -1,4 +1,4 @@
-"""How far int8 is from bf16 on real traces: in the model's next token, and in the pack's prediction.
+"""How far int8 is from bf16 on real traces: in the next token, and in the pack's prediction.
 
 The reference is transformers' own forward pass. The int8 side is the engine, cache included.
 """

@@ -4,12 +4,12 @@ import random
 from functools import partial
 
 import pytest
+import scripted
+import tiny
 import torch
 from hypothesis import HealthCheck, settings
 
-import scripted
 import thinkdial
-import tiny
 from thinkdial.cli.main import main
 
 settings.register_profile(

@@ -3,8 +3,8 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from test_budget import RAMBLE
+
 from thinkdial import InputError
 from thinkdial.chat.text import TextFilter
 from thinkdial.chat.trace import Trace

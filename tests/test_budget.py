@@ -1,12 +1,12 @@
 """The ceiling holds, however the model behaves."""
 
 import pytest
+import scripted
+import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
-import scripted
 import thinkdial
-import tiny
 from thinkdial import ModelError, OptionError
 from thinkdial.methods.closing import HAND_OVER
 

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tiny
 import torch
 from transformers import AutoModelForCausalLM
 
 import thinkdial
-import tiny
 from thinkdial import ModelError, NotEnoughMemoryError, OptionError
 from thinkdial.engines.local import memory
 from thinkdial.options import AskOptions

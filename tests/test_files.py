@@ -18,7 +18,7 @@ QUESTIONS = ["What is 2, doubled?", "Why; é?"]
 SPELLINGS = {
     "clean.csv": 'question\n"What is 2, doubled?"\nWhy; é?\n',
     "unquoted.csv": "Question\nWhat is 2, doubled?\nWhy; é?",
-    "excel.CSV": '\ufeffsep=;\r\nLevel; QUESTION ;\r\n1;What is 2, doubled?;\r\n;;\r\n2;"Why; é?";\r\n',
+    "excel.CSV": '\ufeffsep=;\r\nN; QUESTION ;\r\n1;What is 2, doubled?;\r\n;;\r\n2;"Why; é?";\r\n',
     "titled.csv": 'Question,\n\nlevel,prompt\n1,"What is 2, doubled?"\n\n2,Why; é?\n',
     "tabs.tsv": "problem\tlevel\nWhat is 2, doubled?\t1\nWhy; é?\t2\n",
     "lines.txt": "What is 2, doubled?\r\n\r\n  Why; é?  \r\n",

@@ -8,11 +8,11 @@ import subprocess
 import sys
 
 import pytest
+import tiny
 import torch
+from test_budget import RAMBLE
 
 import thinkdial
-import tiny
-from test_budget import RAMBLE
 from thinkdial import PackError
 from thinkdial.fit.sources import load_problems
 from thinkdial.fit.store import TraceStore

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+import tiny
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from llvmlite.binding import get_host_cpu_features
+from test_engine import QUESTIONS, run_programs
 
 import thinkdial
-import tiny
-from test_engine import QUESTIONS, run_programs
 from thinkdial.engines.local.attention import CacheShape, FloatStorage
 from thinkdial.engines.local.batch import Batch, Segment
 from thinkdial.engines.local.int8.layers import Int8Linear, gated_mlp

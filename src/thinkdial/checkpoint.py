@@ -1,4 +1,4 @@
-"""A model's files. The small ones are read first, so that a mistake shows before a long download."""
+"""A model's files. The small ones are read first, so a mistake shows before a long download."""
 
 import hashlib
 from collections.abc import Mapping

@@ -19,6 +19,8 @@ class Reply:
     """Every other token of the reply: the answer, the markers and end-of-sequence."""
     probe_tokens: int
     total_tokens: int
+    led_in: bool
+    """Whether guidance wrote the heading of the thinking's final line."""
     truncated: bool
     """Whether the answer ran into a token limit."""
     seed: int

@@ -44,13 +44,14 @@ class Trace:
     def __init__(self, form: ThinkingFormat, opened: bool, tokens: Iterable[int] = ()) -> None:
         self.form, self._opened = form, opened
         self._markers: dict[int, list[tuple[Marker, Signal]]] = {}
-        for signal, markers in {
+        spellings: dict[Signal, list[Marker]] = {
             Signal.OPEN: form.openers,
             Signal.CLOSE: form.closers,
             Signal.CALL: form.call_openers,
             Signal.CALL_END: form.call_closers,
             Signal.END: [(token,) for token in form.end_ids],
-        }.items():
+        }
+        for signal, markers in spellings.items():
             for marker in markers:
                 self._markers.setdefault(marker[0], []).append((marker, signal))
         self._restart(tokens)

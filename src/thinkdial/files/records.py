@@ -61,7 +61,7 @@ class RecordFile:
             raise InputError(f"{self._path} has format {record['format']}; upgrade thinkdial")
         theirs, ours = record["options"], self._options
         if differences := [
-            f"{name} is {theirs.get(name, 'the default')} there and {ours.get(name, 'the default')} now"
+            f"{name} is {theirs.get(name, 'unset')} there and {ours.get(name, 'unset')} now"
             for name in theirs | ours
             if theirs.get(name) != ours.get(name)
         ]:

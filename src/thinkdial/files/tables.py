@@ -95,11 +95,9 @@ def _items(document: Any, header_names: Collection[str]) -> Iterable[Any]:
     if named and all(isinstance(column, dict) for column in document.values()):
         # pandas writes {column: {index: value}} unless told otherwise.
         return ({name: column.get(i) for name, column in document.items()} for i in named[0])
-    if named and all(isinstance(column, list) for column in document.values()):
-        if not any(isinstance(item, dict) for item in named[0]):
-            return (
-                dict(zip(document, row, strict=True)) for row in zip_longest(*document.values())
-            )
+    is_columns = named and all(isinstance(column, list) for column in document.values())
+    if is_columns and not any(isinstance(item, dict) for item in named[0]):
+        return (dict(zip(document, row, strict=True)) for row in zip_longest(*document.values()))
     lists = [value for value in document.values() if isinstance(value, list)]
     is_one_row = named and not (lists == named and all(map(_is_row, lists[0])))
     return lists[0] if len(lists) == 1 and not is_one_row else [document]

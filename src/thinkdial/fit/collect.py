@@ -48,7 +48,7 @@ class Collector:
         draft, trace, problem = self._draft, self._trace, self.problem
         if problem.reply is None:
             yield from write_thinking(draft, self._think_with_probes)
-            # What follows a forced close is more reasoning, which is costly and no sample of an answer.
+            # After a forced close comes more reasoning: costly, and no sample of an answer.
             if draft.cut_at is None:
                 yield from write_answer(draft)
             else:
@@ -82,7 +82,7 @@ class Collector:
         return self.problem.gold is not None and is_far_enough and trace.starts_paragraph(position)
 
     def _probe(self) -> Program:
-        trial = yield from probe_answer(self._form)
+        trial = yield from probe_answer(self._trace)
         correct = self._grade(f"\\boxed{{{trial.text}}}")
         self._probes.append({"position": len(self._trace), **trial._asdict(), "correct": correct})
 
@@ -119,7 +119,7 @@ class Collector:
         yield Peek()
 
     def _read_as_thinking(self, answer: str, is_whole: bool) -> Program:
-        """The paper's augmentation, which shows the predictor the model's concise way of working."""
+        """The paper's augmentation, which shows the predictor the model's concise style."""
         # The model puts a space or a line break after its opener. The copy keeps that choice.
         lead = " " if next(filter(None, self._trace.pieces), "")[:1] == " " else "\n"
         yield Rewind(0)

@@ -23,7 +23,7 @@ class Problem:
 
     @property
     def key(self) -> str:
-        """Names its shard. The first half is the question's, so its traces are held out together."""
+        """Names its shard. The first half is the question's, whose traces stay in one split."""
         return f"{_digest(self.question)}-{_digest(self.reply)[:8]}"
 
 

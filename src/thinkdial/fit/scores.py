@@ -57,7 +57,7 @@ def position_baseline(training: Batch, held_out: Batch) -> Gamma:
 
 
 def mean_with_interval(values: Tensor, problems: Tensor) -> dict[str, Any]:
-    """A 95% bootstrap interval that resamples whole problems, whose positions are not independent."""
+    """A 95% bootstrap interval over whole problems, whose positions are not independent."""
     _, groups, counts = np.unique(problems.numpy(), return_inverse=True, return_counts=True)
     sums = np.bincount(groups, values.double().numpy())
     draws = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,7 @@ def _are_traces(traces: Any) -> bool:
     return isinstance(traces, list) and all(isinstance(trace, str | None) for trace in traces)
 
 
-def _hub_rows(name: str, options: FitOptions) -> Sequence[QuestionRow]:
+def _hub_rows(name: str, options: FitOptions) -> list[QuestionRow]:
     import datasets
 
     repository, config, split = [*name.split(":"), "", ""][:3]

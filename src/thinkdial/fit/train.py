@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from thinkdial.errors import PackError
 from thinkdial.fit import scores
-from thinkdial.fit.examples import NO_VERDICT, Batch, Examples
+from thinkdial.fit.examples import UNKNOWN, Batch, Examples
 from thinkdial.fit.parts import RECIPES, new_part
 from thinkdial.fit.store import TraceStore
 from thinkdial.fit.training import Trainer
@@ -54,7 +54,7 @@ def _log_odds(readiness: nn.Module, batch: Batch) -> Tensor:
 
 def _readiness_loss(readiness: nn.Module, batch: Batch) -> Tensor:
     odds = _log_odds(readiness, batch)
-    return binary_cross_entropy_with_logits(odds, batch["verdict"].float(), reduction="none")
+    return binary_cross_entropy_with_logits(odds, batch["reached"].float(), reduction="none")
 
 
 class TrainStage:
@@ -75,7 +75,7 @@ class TrainStage:
                 f"to hold some out; collect at least {ONE_IN}, and hundreds for a useful pack"
             )
         predictor, held_out = self._fit_predictor(lengths)
-        probes = Split.of(self._examples.where(labels["verdict"] != NO_VERDICT))
+        probes = Split.of(self._examples.where(labels["reached"] != UNKNOWN))
         readiness = None
         if all(map(len, probes)):
             readiness, held_out["readiness"] = self._fit_readiness(probes)
@@ -156,8 +156,8 @@ class TrainStage:
 
         readiness, epochs = self._train("readiness", split.training, None, loss)
         odds = self._trainer.measure(readiness, _log_odds, split.held_out)
-        auc = scores.area_under_curve(odds, split.held_out.labels["verdict"])
-        return self._refit(readiness, split, epochs), {"probes": len(odds), "auc": auc}
+        auc = scores.area_under_curve(odds, split.held_out.labels["reached"])
+        return self._refit(readiness, split, epochs), {"positions": len(odds), "auc": auc}
 
     def _describe_data(self) -> dict[str, Any]:
         totals: Counter[str] = Counter()

@@ -57,7 +57,7 @@ class Trainer:
         recipe: Recipe,
         judge: Callable[[nn.Module], float] | None = None,
     ) -> int:
-        """Train in place. With a `judge`, keep the epoch that it scores lowest. Returns the epoch."""
+        """Train in place, and return the epoch kept: the last, or the one `judge` scores lowest."""
         accelerator = self._accelerator
         module.to(accelerator.device)
         batches = self._batches(examples.reading(module.config.layers), recipe.batch_size, True)
@@ -94,7 +94,8 @@ class Trainer:
 
 def _optimiser(module: Any, recipe: Recipe) -> torch.optim.Optimizer:
     inputs = len(module.config.layers) * module.config.width
-    wide, rest = [], []
+    wide: list[Tensor] = []
+    rest: list[Tensor] = []
     for parameter in module.parameters():
         (wide if parameter.dim() == 2 and parameter.shape[1] == inputs else rest).append(parameter)
     groups = [

@@ -32,7 +32,7 @@ class MathGrader:
         """None if the grader failed, which is not the same as a wrong answer."""
         with self._lock:
             worker = self._worker = self._worker or _start_worker()
-            assert worker.stdin and worker.stdout
+            assert worker.stdout
             timer = threading.Timer(self._time_limit, worker.kill)
             timer.start()
             try:

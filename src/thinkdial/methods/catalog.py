@@ -12,7 +12,7 @@ from thinkdial.program import Program
 
 
 def program_for(draft: Draft, get_pack: Callable[[], Pack]) -> Program:
-    """`full`, `cut` and `off` add nothing to the frame; they differ in its limits and the prompt."""
+    """`full`, `cut` and `off` are the bare frame; they differ in its limits and the prompt."""
     method = draft.options.chosen_method
     if draft.ended == "off":
         return write_reply(draft)

@@ -12,6 +12,7 @@ class Draft:
         self.trace, self.limits, self.options, self.seed = trace, limits, options, seed
         self.ended: Ending = "natural"
         self.probe_tokens = 0
+        self.led_in = False
         self.cut_at: int | None = None
         """Where the model's own thinking was cut off, if it was."""
         self.hold_from: int | None = None
@@ -23,6 +24,12 @@ class Draft:
     @property
     def room(self) -> int:
         return self.limits.total - len(self.trace) - self.probe_tokens
+
+    @property
+    def budget_left(self) -> int:
+        """Thinking tokens to the budget, or to the ceiling if that is nearer."""
+        budget = self.limits.ceiling if self.options.limit is None else self.options.limit
+        return max(min(budget, self.limits.ceiling) - self.trace.thinking_tokens, 0)
 
     def read_text(self) -> None:
         end = len(self.trace.kinds)
@@ -60,6 +67,7 @@ class Draft:
             answer_tokens=len(trace) - trace.thinking_tokens,
             probe_tokens=self.probe_tokens,
             total_tokens=len(trace) + self.probe_tokens,
+            led_in=self.led_in,
             truncated=not (trace.is_finished or self.answer.stopped),
             seed=self.seed,
         )

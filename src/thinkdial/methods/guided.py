@@ -4,57 +4,64 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from thinkdial.chat.trace import Trace
+from thinkdial.methods import landing
 from thinkdial.methods.draft import Draft
 from thinkdial.pack.pack import Pack
-from thinkdial.program import Choose, Generate, Pause, Peek, Program
+from thinkdial.program import Choose, Generate, Insert, Pause, Peek, Program
 
-Scores = NDArray[np.float32]
-
+DEFAULT_STRENGTH = {"paper": 1.0, "landing": 1.0}
 # The authors' code distrusts a prediction whose Gamma has a lower rate than this.
 PAPER_LEAST_RATE = 10.0
-
-P = dict(strength=3.0, floor=0.05, exit=40)
+# Overrunning is no disaster, since a forced close still gives an answer. Without this floor on
+# the chance, a hopeless trace would take any token that promises a quick end.
+FLOOR = 0.05
 
 
 def guided(draft: Draft, pack: Pack) -> Program:
-    """Equation 4, at each boundary: the model's probabilities times the chance of fitting."""
-    trace, options = draft.trace, draft.options
-    budget = min(options.limit or 0, draft.limits.ceiling)
-    is_paper = options.rule == "paper"
-    weigh, strength = (_paper_weights, 1.0) if is_paper else (_landing_weights, P["strength"])
-    strength = strength if options.strength is None else options.strength
-    at_boundary = _boundary(trace, options.guide_at)
-    while strength:
-        pause = yield Peek(None) if is_paper else Peek()
-        left = max(budget - trace.thinking_tokens, 0)
-        yield Choose(pause.candidates, pause.logprobs + strength * weigh(pause, left, pack, trace))
+    """Pause at each boundary and reweight the next token. At strength 0 this is `cut`."""
+    at_boundary = _boundary(draft)
+    while _strength(draft) and not draft.led_in:
+        pause = yield Peek(None) if draft.options.rule == "paper" else Peek()
+        yield reweigh(draft, pack, pause)
         if not at_boundary():
             yield Generate(draft.room, until=at_boundary)
     yield Generate(draft.room)
 
 
-def _boundary(trace: Trace, guide_at: str) -> Callable[[], bool]:
-    if guide_at == "token":
-        return lambda: True
-    starts = trace.starts_line if guide_at == "paragraph" else trace.starts_sentence
-    return lambda: starts(len(trace))
-
-
-def _ends_thinking(pause: Pause, trace: Trace) -> NDArray[np.bool_]:
-    return pause.candidates == trace.form.closer[0]
-
-
-def _paper_weights(pause: Pause, left: int, pack: Pack, trace: Trace) -> Scores:
+def reweigh(draft: Draft, pack: Pack, pause: Pause) -> Choose | Insert:
+    """Equation 4: the model's probabilities times each token's chance of finishing in time."""
     length = pack.predictor.at(pause.state, pause.candidates)
-    chances = length.log_cdf(math.log(left + 2)).float().numpy()
-    trusted = length.rate.numpy() >= PAPER_LEAST_RATE
-    if not trusted.any():
-        return np.zeros_like(chances)
-    return np.where(_ends_thinking(pause, trace), 0, np.where(trusted, chances, -np.inf))
+    log_chances = length.log_cdf(math.log(draft.budget_left + 2)).float().numpy()
+    closes = pause.candidates == draft.trace.form.closer[0]
+
+    if draft.options.rule == "paper":
+        trusted = length.rate.numpy() >= PAPER_LEAST_RATE
+        # With no token trusted the published rule is undefined; the model is then left alone.
+        weights = np.where(trusted, log_chances, -np.inf) if trusted.any() else 0 * log_chances
+        weights[closes] = 0
+    else:
+        chances = np.where(closes, 1, np.exp(log_chances))
+        unguided = float(np.exp(pause.logprobs) @ chances)
+        if heading := landing.lead_in(draft, pack, pause, unguided):
+            draft.led_in = True
+            return Insert(heading)
+        weights = np.log(chances + FLOOR)
+    return Choose(pause.candidates, pause.logprobs + _strength(draft) * weights)
 
 
-def _landing_weights(pause: Pause, left: int, pack: Pack, trace: Trace) -> Scores:
-    return _paper_weights(pause, left, pack, trace)
+def _strength(draft: Draft) -> float:
+    options = draft.options
+    return DEFAULT_STRENGTH[options.rule] if options.strength is None else options.strength
+
+
+def _boundary(draft: Draft) -> Callable[[], bool]:
+    trace, options = draft.trace, draft.options
+
+    def at_boundary() -> bool:
+        is_hurried = options.rule == "landing" and draft.budget_left < landing.LAST_STRETCH
+        if options.guide_at == "sentence" or is_hurried:
+            return trace.starts_sentence(len(trace))
+        return trace.starts_line(len(trace))
+
+    return (lambda: True) if options.guide_at == "token" else at_boundary

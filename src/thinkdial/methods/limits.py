@@ -34,8 +34,8 @@ class Limits:
             total = min(options.max_tokens, room)
         if total > cache_room:
             raise NotEnoughMemoryError(
-                f"the prompt and a reply of {total:,} tokens need {total - cache_room:,} tokens more "
-                "than the cache holds; lower max_tokens, free some memory or raise cache_gb"
+                f"the prompt and a reply of {total:,} tokens need {total - cache_room:,} tokens "
+                "more than the cache holds; lower max_tokens, free some memory or raise cache_gb"
             )
         before_answer = total - min(reserve, (total + 1) // 2) - len(form.closer)
         ceiling = max(before_answer - len(form.opener), 0)

@@ -68,7 +68,7 @@ class Pack:
         return cls(predictor, readiness, manifest)
 
     def save(self, folder: Path) -> None:
-        """The manifest is written last and names its weights, so a kill leaves the old pack whole."""
+        """The manifest comes last and names its weights, so a kill leaves the old pack whole."""
         parts = _parts(self.predictor, self.readiness)
         weights = save({name: t.cpu().contiguous() for name, t in parts.state_dict().items()})
         manifest = self.manifest | {

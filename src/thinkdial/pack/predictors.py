@@ -73,7 +73,7 @@ class Standardiser(nn.Module):
 
 
 class TokenTable(nn.Module):
-    """A vector for each token that training met often. Any other gets zero: the state's own view."""
+    """A vector for each token that training met often. Others get zero: the state's own view."""
 
     rows: Tensor
 
@@ -134,7 +134,8 @@ class BertPredictor(LengthPredictor):
     """The paper's: BERT reads the layers as a sequence, and two vocabulary-wide heads follow."""
 
     def __init__(self, config: PredictorConfig) -> None:
-        from transformers.models.bert.modeling_bert import BertConfig, BertEncoder
+        from transformers import BertConfig
+        from transformers.models.bert.modeling_bert import BertEncoder
 
         super().__init__(config)
         bert = BertConfig(

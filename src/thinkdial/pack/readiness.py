@@ -1,4 +1,4 @@
-"""The chance that the model would answer rightly if it stopped thinking here."""
+"""The chance that the thinking has already reached the right answer."""
 
 import torch
 from torch import Tensor, nn

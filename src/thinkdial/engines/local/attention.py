@@ -1,7 +1,7 @@
 """The attention function that transformers calls, and the plain PyTorch cache behind it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -71,7 +71,7 @@ class _Group:
     rows: Tensor
     tables: Tensor
     positions: Tensor
-    masks: dict[int, Tensor]
+    masks: dict[int, Tensor] = field(default_factory=dict, init=False)
 
     def mask(self, window: int, repeats: int) -> Tensor:
         if window not in self.masks:
@@ -105,7 +105,7 @@ class FloatStorage:
             rows = batch.ends[members, None] + np.arange(-count, 0)
             tables = batch.tables[members, : pages_for(batch.lengths[members[0]])]
             arrays = rows, tables, batch.positions[rows]
-            self._groups.append(_Group(*(torch.from_numpy(a).to(device) for a in arrays), masks={}))
+            self._groups.append(_Group(*(torch.from_numpy(a).to(device) for a in arrays)))
 
     def attend(
         self, layer: int, queries: Tensor, keys: Tensor, values: Tensor, scaling: float, window: int

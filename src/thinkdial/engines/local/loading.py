@@ -56,13 +56,14 @@ class EnginePlan:
 
     @cached_property
     def engine(self) -> LocalEngine:
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             self._checkpoint.checked_folder(),
             dtype=DTYPES.get(self.precision, "auto"),
             device_map=None if self.device.type == "cpu" else self.device,
             attn_implementation=attention.register(),
             output_loading_info=True,
         )
+        model, report = loaded
         if missing := report["missing_keys"]:
             raise ModelError(f"{self._checkpoint.name} lacks the weight {min(missing)}")
         model.requires_grad_(False)

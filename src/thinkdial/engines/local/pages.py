@@ -11,7 +11,7 @@ def pages_for(tokens: int) -> int:
 
 
 class PagePool:
-    """Counts references to pages. The lowest free page goes first, so unused memory stays untouched."""
+    """Counts references. The lowest free page goes first, so unused memory stays untouched."""
 
     def __init__(self, size: int, prepare: Callable[[int, int | None], None]) -> None:
         self.size, self._prepare = size, prepare

@@ -21,7 +21,7 @@ from thinkdial.program import (
     Rewind,
 )
 
-# Nats under the best token. One pass with a threshold is far cheaper than a top-k of the vocabulary.
+# Nats under the best token. A threshold is far cheaper than a top-k of the whole vocabulary.
 NEAR_BEST = 18.0
 
 

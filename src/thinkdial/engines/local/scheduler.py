@@ -5,7 +5,7 @@ from collections import deque
 from thinkdial.engines.local.pages import Cache, PagePool, common_prefix, pages_for
 from thinkdial.engines.local.request import Request
 
-# Room that each running request is expected to grow into. Less would admit requests only to evict them.
+# Room kept for each running request to grow. Less would admit requests only to evict them.
 HEADROOM_TOKENS = 512
 # A shared prefix this long is worth waiting a step for.
 WORTH_WAITING = 16

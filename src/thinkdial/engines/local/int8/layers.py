@@ -18,7 +18,7 @@ LOAD_CHUNK = 256
 
 
 def aligned(shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
-    """An empty array that starts on a cache line. NumPy asks Linux for huge pages; torch does not."""
+    """An empty array that starts on a cache line. NumPy asks for huge pages; torch does not."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.empty(size + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
@@ -100,6 +100,5 @@ class RMSNorm(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         values = values.contiguous()
         out = torch.empty_like(values)
-        flat = (tensor.view(-1).numpy() for tensor in (out, values, self.weight))
-        products.rms_norm(*flat, self.epsilon)
+        products.rms_norm(out.numpy(), values.numpy(), self.weight.numpy(), self.epsilon)
         return out

@@ -24,7 +24,7 @@ lanes = type_of_lanes("Lanes")
 
 
 @register_model(type_of_lanes)
-class _LanesModel(models.PrimitiveModel):
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, FLOATS)
 
