@@ -1,6 +1,7 @@
 """Keeps the hidden states of one reply as the engine computes them."""
 
 import zlib
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -17,20 +18,36 @@ def bytes_per_token(shape: dict[str, Any]) -> int:
     return 2 * shape["width"] * (1 + 2 * shape["layers"] // SAMPLE_ONE_IN)
 
 
+class _Rows:
+    """Rows by position, in one buffer. Thousands of small tensors would fragment the heap."""
+
+    def __init__(self) -> None:
+        self.places: dict[int, int] = {}
+        self._buffer = torch.empty(0, dtype=torch.bfloat16)
+
+    def put(self, position: int, row: Tensor) -> None:
+        place = self.places.setdefault(position, len(self.places))
+        if place == len(self._buffer):
+            self._buffer.resize_(2 * place + 1, *row.shape)
+        self._buffer[place] = row
+
+    def take(self, positions: Iterable[int]) -> Tensor:
+        return self._buffer[[self.places[position] for position in positions]]
+
+
 class Recording:
     """The state at a position is the one that predicts the token there."""
 
     def __init__(self, trace: Trace, salt: str) -> None:
         self._trace, self._salt = trace, salt
-        self._residuals: dict[int, Tensor] = {}
-        self._states: dict[int, Tensor] = {}
+        self._residuals, self._states = _Rows(), _Rows()
 
     def __call__(self, position: int, states: Tensor) -> None:
         for at, state in enumerate(states.to("cpu", torch.bfloat16), position):
-            self._residuals[at] = state[-1].clone()
+            self._residuals.put(at, state[-1])
             sampled = zlib.crc32(f"{self._salt} {at}".encode()) % SAMPLE_ONE_IN == 0
             if sampled or self._trace.starts_line(at):
-                self._states[at] = state.clone()
+                self._states.put(at, state)
 
     def tensors(self, end: int | None) -> dict[str, Tensor]:
         """Examples for the length predictor from the first block. `end` is where it was cut off."""
@@ -42,12 +59,12 @@ class Recording:
             closed_at += 1
         censored = end is not None and end <= closed_at
         last = end - 1 if end is not None and censored else closed_at
-        positions = [at for at in sorted(self._states) if first <= at <= last]
+        positions = [at for at in sorted(self._states.places) if first <= at <= last]
         if not positions:
             return {}
         return {
             "positions": torch.tensor(positions),
-            "states": torch.stack([self._states[at] for at in positions]),
+            "states": self._states.take(positions),
             "next_tokens": torch.tensor([trace.tokens[at] for at in positions]),
             "line_starts": torch.tensor([trace.starts_line(at) for at in positions]),
             "remaining": last + 1 - torch.tensor(positions),
@@ -55,6 +72,5 @@ class Recording:
         }
 
     def residuals(self) -> Tensor:
-        """The last layer's output before each token of the reply, save a final few never read."""
-        seen = range(min(len(self._residuals), len(self._trace)))
-        return torch.stack([self._residuals[at] for at in seen])
+        """The last layer's output before each token of the reply."""
+        return self._residuals.take(range(min(len(self._residuals.places), len(self._trace))))

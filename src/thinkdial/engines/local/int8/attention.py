@@ -21,6 +21,7 @@ from thinkdial.engines.local.int8.tile import (
     TILE,
     accumulate_tile,
     multiply_tile,
+    prefetch,
 )
 from thinkdial.engines.local.pages import PAGE
 
@@ -72,7 +73,15 @@ def _join_bytes(sums: Array, at: int) -> Any:
 
 
 @kernel
-def _weigh(weights: Array, scores: Array, steps: Array, row: int, length: int) -> float:
+def _weigh(
+    weights: Array,
+    scores: Array,
+    steps: Array,
+    row: int,
+    length: int,
+    pages: Array,
+    value_pages: Array,
+) -> float:
     """Softmax of one row of scores, times the values' steps, as bytes. Returns their unit."""
     stride = scores.shape[1]
     start, padded = row * stride, -(-length // PAGE) * PAGE
@@ -86,6 +95,10 @@ def _weigh(weights: Array, scores: Array, steps: Array, row: int, length: int) -
         # The floor keeps the products below out of the slow subnormal range.
         weight = simd.exp(simd.maximum(load(scores, start + i) - top, -40.0))
         sums = sums + weight
+        # Memory would sit idle here, so the rows share the fetching of each value page's start.
+        ahead = value_pages[i // PAGE] + (row * PAGE + i % PAGE) * 16
+        for line in range(0, 256, 64):
+            prefetch(pages, ahead + line)
         weight = weight * load(steps, i)
         heaviest = simd.maximum(heaviest, weight)
         store(scores, start + i, weight)
@@ -138,6 +151,9 @@ def attend(
 
                 for i in range(used):
                     table_at = (tables[table, i] * heads + head) * FLOAT_ROWS * PAGE
+                    next_at = route[min(i + 1, used - 1)] // (2 * half) * FLOAT_ROWS * PAGE
+                    for entry in range(0, FLOAT_ROWS * PAGE, LANES):
+                        prefetch(floats, next_at + entry)
                     for token in range(0, PAGE, COLUMNS):
                         at, ahead = route[i] + token * dim, route[i + 1] + token * dim
                         multiply_tile(
@@ -153,7 +169,7 @@ def attend(
                                 store(scores, q * stride + place, dot * key_step * units[q])
 
                 for q in range(live):
-                    units[q] = _weigh(weights, scores, steps, q, length)
+                    units[q] = _weigh(weights, scores, steps, q, length, pages, route[used:])
 
                 for i in range(len(sums)):
                     sums[i] = 0

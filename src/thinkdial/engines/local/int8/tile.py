@@ -33,6 +33,21 @@ def _dot4(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     return call(builder, "llvm.x86.avx512.vpdpbusd.512", INTS, sums, unsigned, signed)
 
 
+def _fetch(builder: Any, pointer: Any) -> None:
+    line = builder.bitcast(pointer, I8.as_pointer())
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching one cache line. An index past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _fetch(builder, address(context, builder, signature, args, 0))
+
+    return types.void(array, types.intp), generate
+
+
 def _tile_product(accumulate: bool) -> Any:
     @intrinsic
     def product(
@@ -62,8 +77,7 @@ def _tile_product(accumulate: bool) -> Any:
                 wanted = builder.gep(ahead, [builder.mul(loop.index, ahead_step)])
                 half_step = builder.gep(wanted, [builder.lshr(ahead_step, index(1))])
                 for line in (wanted, half_step):
-                    line = builder.bitcast(line, I8.as_pointer())
-                    call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
+                    _fetch(builder, line)
                 step = builder.gep(right, [builder.mul(loop.index, index(STEP_BYTES))])
                 halves = [read(builder, builder.gep(step, [index(at)]), INTS) for at in (0, 64)]
                 for row, line in enumerate(lines):
