@@ -1,11 +1,10 @@
 """Does guided thinking end by itself, as accurately and as cheaply as cut?
 
-Every setting sees the same problems and seed, in one mixed batch. The run also checks the ceiling,
-and times guidance and peak memory. Records hold no problem text; --texts keeps it for reading.
+This is `thinkdial eval` with stopwatches on guidance. It checks the ceiling too.
 """
 
 import argparse
-import json
+import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -13,164 +12,96 @@ from pathlib import Path
 from unittest.mock import patch
 
 import results
-import torch
 
 import thinkdial
 from thinkdial.engines.local.request import Request
-from thinkdial.fit.collect import DATE
-from thinkdial.fit.scores import mean_with_interval
-from thinkdial.grading.maths import MathGrader
-from thinkdial.methods import catalog, guided
-from thinkdial.options import AskOptions
-from thinkdial.progress import SlowWorkBar
-
-KEPT = ("ended", "led_in", "thinking_tokens", "answer_tokens", "total_tokens", "truncated")
+from thinkdial.evals.problems import load_problems
+from thinkdial.evals.run import Evaluation
+from thinkdial.evals.settings import settings_for
+from thinkdial.intervals import mean_interval
+from thinkdial.methods import guided
+from thinkdial.options import EvalOptions
+from thinkdial.report.comparing import difference
+from thinkdial.report.results import read_results
 
 
 class Stopwatch:
     seconds = 0.0
+    tokens = 0
 
-    def around(self, function):
+    def around(self, function, count=lambda *_: 0):
         def timed(*args):
             start = time.perf_counter()
             try:
                 return function(*args)
             finally:
                 self.seconds += time.perf_counter() - start
+                self.tokens += count(*args)
 
         return timed
 
 
-def parse_setting(text: str) -> dict:
-    """guided,strength=2 is the method and further options."""
-    method, *options = text.split(",")
-    return {"method": method, **dict(option.split("=") for option in options)}
-
-
-def generate(model, problems: list[dict], arguments):
-    common = {
-        "budget": arguments.budget,
-        "seed": 0,
-        "date": DATE,
-        "max_answer_tokens": arguments.answer_cap,
+def summarise(setting, cut) -> dict:
+    records = setting.records
+    landed = [record for record in records if record["ended"] == "natural"]
+    summary = {
+        "n": len(records),
+        "over_budget": sum(record["thinking_tokens"] > setting.budget for record in records),
+        "without_answer": sum(not record["answered"] for record in records),
+        "truncated_answers": sum(record["truncated"] for record in records),
+        "grader_errors": sum(record["correct"] is None for record in records),
+        "ended": dict(Counter(record["ended"] for record in records)),
+        "natural_after_lead_in": sum(record["led_in"] for record in landed),
+        "natural_thinking_tokens": sum(r["thinking_tokens"] for r in landed) // max(len(landed), 1),
     }
-
-    def jobs():
-        for problem in problems:
-            for setting in arguments.setting:
-                options = AskOptions.parse(common | parse_setting(setting))
-                setup = model.driver.set_up(problem["question"], options)
-                program = catalog.program_for(setup.draft, lambda: model.pack)
-                yield (problem, setting, setup.draft), setup.job(program)
-
-    finished = model.driver.run(jobs())
-    for (problem, setting, draft), error in SlowWorkBar(
-        finished, total=len(problems) * len(arguments.setting)
-    ):
-        if error:
-            raise error
-        yield problem, setting, draft.finish()
-
-
-def summarise(records: list[dict], settings: list[str], budget: int) -> dict:
-    arms = {
-        s: sorted((r for r in records if r["setting"] == s), key=lambda r: r["id"])
-        for s in settings
-    }
-
-    def column(setting: str, name: str) -> torch.Tensor:
-        return torch.tensor([float(record[name] or 0) for record in arms[setting]])
-
-    def interval(values: torch.Tensor) -> dict:
-        return mean_with_interval(values, torch.arange(len(values)))
-
-    summary = {}
-    for setting, arm in arms.items():
-        landed = [record["thinking_tokens"] for record in arm if record["ended"] == "natural"]
-        summary[setting] = {
-            "n": len(arm),
-            "over_budget": sum(record["thinking_tokens"] > budget for record in arm),
-            "without_answer": sum(not record["has_answer"] for record in arm),
-            "truncated_answers": sum(record["truncated"] for record in arm),
-            "grader_errors": sum(record["correct"] is None for record in arm),
-            "ended": dict(Counter(record["ended"] for record in arm)),
-            "natural_after_lead_in": sum(r["led_in"] and r["ended"] == "natural" for r in arm),
-            "natural_thinking_tokens": round(sum(landed) / max(len(landed), 1), 1),
-            **{
-                name: interval(column(setting, name))
-                for name in ("correct", "thinking_tokens", "total_tokens")
-            },
-        }
-        if setting != settings[0]:
-            summary[setting][f"minus_{settings[0]}"] = {
-                name: interval(column(setting, name) - column(settings[0], name))
-                for name in ("correct", "total_tokens")
-            }
+    for name in "correct", "thinking_tokens", "total_tokens":
+        summary[name] = mean_interval(setting.column(name)).to_dict()
+    if setting is not cut:
+        gap = difference(setting, cut)
+        summary["minus_cut"] = {"correct": gap.accuracy.to_dict(), "tokens": gap.tokens.to_dict()}
     return summary
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", type=Path, help="JSONL with id, question and answer")
+    parser.add_argument("problems", help="a file of questions and answers")
+    parser.add_argument("--out", type=Path, required=True, help="a new folder for whole replies")
     parser.add_argument("--name", default="landing")
-    parser.add_argument("--setting", action="append", help="the first is the baseline")
+    parser.add_argument("--method", action="append", help="as in eval; cut always runs")
     parser.add_argument("--budget", type=int, default=768)
-    parser.add_argument("--answer-cap", type=int, default=2048)
     parser.add_argument("--limit", type=int)
-    parser.add_argument("--model")
-    parser.add_argument("--pack")
-    parser.add_argument("--texts", type=Path, help="where to write the whole replies")
     arguments = parser.parse_args()
-    arguments.setting = arguments.setting or ["cut", "guided"]
-    problems = [json.loads(line) for line in arguments.problems.read_bytes().splitlines()][
-        : arguments.limit
-    ]
+    arguments.out.mkdir(parents=True)
 
-    model = thinkdial.load(arguments.model, pack=arguments.pack)
-    guidance, engine, records = Stopwatch(), Stopwatch(), []
+    methods = "cut", *(arguments.method or ["guided"])
+    options = EvalOptions(method=methods, budget=[arguments.budget], limit=arguments.limit)
+    chosen, model = load_problems(arguments.problems, options, sys.exit), thinkdial.load()
+    guidance, forward = Stopwatch(), Stopwatch()
+    runner = model.driver.plan.engine.runner
     with ExitStack() as stack:
-        grader = stack.enter_context(MathGrader())
-        texts = arguments.texts and stack.enter_context(arguments.texts.open("w", buffering=1))
-        for owner, name, watch in (
-            (Request, "_pause", guidance),
-            (guided, "reweigh", guidance),
-            (model.driver.plan.engine, "step", engine),
+        for owner, name, timed in (
+            (Request, "_pause", guidance.around(Request._pause)),
+            (guided, "reweigh", guidance.around(guided.reweigh)),
+            (runner, "run", forward.around(runner.run, lambda batch, _: len(batch.tokens))),
         ):
-            stack.enter_context(patch.object(owner, name, watch.around(getattr(owner, name))))
-        for problem, setting, reply in generate(model, problems, arguments):
-            record = {
-                "id": problem["id"],
-                "setting": setting,
-                **{k: getattr(reply, k) for k in KEPT},
-            }
-            record |= {
-                "has_answer": bool(reply.answer),
-                "correct": grader.grade(problem["answer"], reply.answer),
-            }
-            records.append(record)
-            if texts:
-                print(
-                    json.dumps(record | reply.to_dict() | {"gold": problem["answer"]}), file=texts
-                )
+            stack.enter_context(patch.object(owner, name, timed))
+        evaluation = Evaluation(model, chosen, options, arguments.out, sys.exit)
+        evaluation.run(settings_for(options, {"max_answer_tokens": 2048}))
 
-    tokens = sum(record["total_tokens"] for record in records)
-    guided_tokens = sum(r["total_tokens"] for r in records if r["setting"].startswith("guided"))
-    results.save(
-        arguments.name,
-        {
-            "budget": arguments.budget,
-            "pack": model.pack.digest,
-            "settings": summarise(records, arguments.setting, arguments.budget),
-            # The guided replies are charged their share of the engine's time, by tokens.
-            "guidance_share_of_time": round(
-                guidance.seconds * tokens / (engine.seconds * max(guided_tokens, 1)), 5
-            ),
-            "tokens_per_second": round(tokens / engine.seconds, 1),
-            "peak_gb": results.peak_gb(),
-        },
-    )
-    lines = sorted(json.dumps(record) + "\n" for record in records)
-    (results.FOLDER / f"{arguments.name}.jsonl").write_text("".join(lines))
+    cut, *others = read_results(arguments.out)[0].settings
+    guided_tokens = sum(r["total_tokens"] for setting in others for r in setting.records)
+    rate = forward.tokens / forward.seconds
+    figures = {
+        "budget": arguments.budget,
+        "pack": model.pack.digest,
+        "settings": {setting.name: summarise(setting, cut) for setting in (cut, *others)},
+        # Against the time that the guided replies' tokens take in the forward pass.
+        "guidance_share_of_time": round(guidance.seconds * rate / guided_tokens, 5),
+        "forward_tokens_per_second": round(rate, 1),
+        "peak_gb": results.peak_gb(),
+    }
+    results.save(arguments.name, figures)
+    results.save_records(arguments.name, arguments.out)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def generate(count):
 
 
 def pages_in_use(model):
-    """Not counting the last prompt, which is kept on purpose."""
+    """Not counting the last cache, which is kept on purpose."""
     engine = model.driver.plan.engine
     return engine.pool.size - engine.pool.free - len(engine.scheduler._kept.pages)
 

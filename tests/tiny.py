@@ -34,6 +34,7 @@ def make_tokenizer(template="switch", markers=MARKERS):
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(vocab_size=340, initial_alphabet=alphabet, show_progress=False)
     core.train_from_iterator(CORPUS, trainer)
+    core.add_tokens(["Wait"])  # One token in real vocabularies.
     core.add_special_tokens(["<|turn|>", "<|end|>"])
     core.add_tokens(markers)
     return PreTrainedTokenizerFast(

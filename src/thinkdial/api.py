@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from thinkdial.chat.prompt import Question
 from thinkdial.driver import Driver, Label, Setup
@@ -17,6 +17,10 @@ from thinkdial.pack.pack import Pack
 from thinkdial.program import Job
 from thinkdial.progress import SlowWorkBar
 from thinkdial.reply import Chunk, Estimate, Reply
+from thinkdial.sharing import run_sharing
+
+Requests = Iterable[tuple[Label, Question, AskOptions]]
+Outcome = TypeVar("Outcome")
 
 
 class Model:
@@ -59,7 +63,9 @@ class Model:
             except ThinkdialError as error:
                 raise type(error)(f"question {number}: {error}") from None
         replies: dict[int, Reply] = {}
-        with closing(self.as_completed(enumerate(questions), checked)) as outcomes:
+        with closing(
+            self.as_completed((n, q, checked) for n, q in enumerate(questions))
+        ) as outcomes:
             bar = SlowWorkBar(outcomes, total=len(questions), unit="reply")
             for index, outcome in bar:
                 if isinstance(outcome, Exception):
@@ -68,40 +74,66 @@ class Model:
         return [replies[index] for index in range(len(questions))]
 
     def as_completed(
-        self,
-        questions: Iterable[tuple[Label, Question]],
-        options: AskOptions,
-        on_step: Callable[[], object] | None = None,
+        self, requests: Requests[Label], on_step: Callable[[], object] | None = None
     ) -> Generator[tuple[Label, Reply | Exception], None, None]:
-        """Each label with its reply, or with the error that its question met, as they finish."""
+        """Each label with its reply, or with the error that its question met, as they finish.
 
-        def jobs() -> Iterator[tuple[tuple[Label, Draft | None], Job | Exception]]:
-            for label, question in questions:
+        Neighbours with the same question and seed share the tokens that they agree on.
+        """
+        return self._outcomes(requests, lambda s: (self._job(s), s.draft.finish), on_step)
+
+    def estimate(self, question: Question, **options: Any) -> Estimate:
+        """How long the model would think with no budget. Takes `system` and `date`."""
+        checked = AskOptions(**EstimateOptions.parse(options).model_dump())
+        ((_, outcome),) = self.estimates([(None, question, checked)])
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def estimates(
+        self, requests: Requests[Label], on_step: Callable[[], object] | None = None
+    ) -> Generator[tuple[Label, Estimate | Exception], None, None]:
+        """As `as_completed`, for estimates."""
+
+        def start(setup: Setup) -> tuple[Job, Callable[[], Estimate]]:
+            found: list[Estimate] = []
+            program = estimate_length(
+                setup.draft, self.pack.predictor, setup.sampling, found.append
+            )
+            return setup.job(program), found.pop
+
+        return self._outcomes(requests, start, on_step)
+
+    def made_with(self, options: AskOptions) -> dict[str, Any]:
+        """All that shapes a reply. Defaults are left out, so that new options break no file."""
+        made_with = options.model_dump(mode="json", exclude_defaults=True)
+        made_with["method"] = options.chosen_method
+        if options.chosen_method == "guided" and options.limit:
+            made_with |= {"predictor": self.pack.predictor.config.kind, "pack": self.pack.digest}
+        if self.options.markers:
+            made_with["markers"] = list(self.options.markers)
+        weights = self.driver.checkpoint.identity.fingerprint
+        return made_with | {"model_fingerprint": weights, "precision": self.driver.plan.precision}
+
+    def _outcomes(
+        self,
+        requests: Requests[Label],
+        start: Callable[[Setup], tuple[Job, Callable[[], Outcome]]],
+        on_step: Callable[[], object] | None,
+    ) -> Generator[tuple[Label, Outcome | Exception], None, None]:
+        def jobs() -> Iterator[tuple[tuple[Label, Any], Job | Exception]]:
+            for label, question, options in requests:
                 try:
                     setup = self.driver.set_up(question, options)
                 except ThinkdialError as error:
                     yield (label, None), error
                 else:
-                    yield (label, setup.draft), self._job(setup)
+                    job, finish = start(setup)
+                    yield (label, finish), job
 
-        with closing(self.driver.run(jobs(), on_step)) as finished:
-            for (label, draft), error in finished:
-                yield label, error or draft.finish()  # type: ignore[union-attr]
-
-    def estimate(self, question: Question, **options: Any) -> Estimate:
-        """How long the model would think with no budget. Takes `system` and `date`."""
-        checked = EstimateOptions.parse(options)
-        setup = self.driver.set_up(question, AskOptions(**checked.model_dump()))
-        if setup.draft.ended == "off":
-            return Estimate(0, 0, 0)
-        found: list[Estimate] = []
-        program = estimate_length(
-            setup.draft.trace, self.pack.predictor, setup.sampling, found.append
-        )
-        for _, error in self.driver.run([(None, setup.job(program))]):
-            if error:
-                raise error
-        return found[0]
+        with closing(run_sharing(self.driver, jobs(), on_step)) as finished:
+            for (label, finish), error in finished:
+                yield label, error or finish()
 
     def _job(self, setup: Setup) -> Job:
         return setup.job(program_for(setup.draft, lambda: self.pack))

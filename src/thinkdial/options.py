@@ -11,8 +11,11 @@ from thinkdial.errors import OptionError
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 NO_LIMIT = -1
+# Some templates print the date. A fixed one keeps a collection or an evaluation repeatable.
+FIXED_DATE = datetime.date(2026, 1, 15)
 
-Method = Literal["guided", "cut", "full", "off", "nothinking"]
+Method = Literal["guided", "cut", "instant", "full", "off", "nothinking", "dynasor", "deer"]
+BUDGETED = ("guided", "cut", "instant")
 Precision = Literal["auto", "int8", "bf16", "fp16", "fp32"]
 
 
@@ -130,7 +133,7 @@ class AskOptions(EstimateOptions):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.method in ("guided", "cut") and self.budget is None:
+        if self.method in BUDGETED and self.budget is None:
             raise ValueError(f"method {self.method} needs a budget")
         if self.soft and self.chosen_method != "guided":
             raise ValueError("soft needs a budget and the guided method")
@@ -161,3 +164,42 @@ class FitOptions(Options):
     """The most passes over the examples. Default: the predictor's own."""
     seed: Whole = Field(default=0, ge=0, lt=2**32)
     """For the choice of problems, the traces and the training."""
+
+
+class EvalOptions(Options):
+    """What an evaluation compares, and on which problems."""
+
+    method: Texts = ()
+    """A method, with options of its own if wanted: guided,guide_at=token. Default: full and off,
+    and with a budget cut and guided too."""
+    budget: tuple[Annotated[Whole, Field(ge=1)], ...] = ()
+    """A budget for guided, cut and instant."""
+    cap: Whole | None = Field(default=None, ge=1)
+    """The most thinking tokens for full, dynasor and deer."""
+    samples: Whole = Field(default=1, ge=1, le=1024)
+    """Replies to each problem in each setting, with successive seeds."""
+    limit: Whole | None = Field(default=None, ge=1)
+    """The most problems, as a fixed random sample. A higher limit extends it."""
+    data: Location | None = None
+    """A local copy of the benchmark."""
+    column: Text | None = None
+    """The column that holds the questions, if it is not found."""
+    answer_column: Text | None = None
+    """The column that holds the right answers, if it is not found."""
+    instruction: str | None = None
+    """Added to each of your own questions. Default: a request for a boxed answer."""
+    grader: Literal["auto", "maths", "choice", "label", "text"] | None = None
+    """Default: the benchmark's own; for your file auto, which goes by each right answer."""
+    estimate: bool = False
+    """Also record the predicted thinking length, under a plain, a long and a short prompt."""
+    no_text: bool = False
+    """Keep questions and replies out of the records."""
+
+
+class ReportOptions(Options):
+    """What a report picks out."""
+
+    within: Real = Field(default=2, ge=0, le=100)
+    """Name the cheapest setting within this many points of full's accuracy."""
+    problem: Texts = ()
+    """The id of a problem whose replies are shown. Default: 50 on which settings disagree."""

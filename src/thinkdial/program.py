@@ -62,7 +62,9 @@ class Probe:
 
     tokens: Sequence[int]
     limit: int
-    until: Callable[[list[int]], bool]
+    until: Callable[[list[int]], bool] = lambda _: False
+    back: int = 0
+    """How many of the trace's last tokens the branch leaves out."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Ending = Literal["natural", "early_exit", "forced", "loop", "off"]
+# The fields of a record that hold a problem's or a model's words.
+TEXTS = ("question", "gold", "thinking", "answer")
 
 
 @dataclass(frozen=True)

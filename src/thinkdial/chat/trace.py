@@ -69,6 +69,9 @@ class Trace:
         self._decoder = DecodeStream(skip_special_tokens=False)
         self.extend(tokens)
 
+    def copy(self) -> "Trace":
+        return Trace(self.form, self._opened, self.tokens)
+
     def __len__(self) -> int:
         return len(self.tokens)
 

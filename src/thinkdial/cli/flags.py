@@ -1,7 +1,7 @@
 """Turns option classes into flags, and parsed flags back into checked options."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from thinkdial.options import Options
@@ -22,14 +22,18 @@ def _parts(annotation: Any) -> Iterator[Any]:
         yield from _parts(argument)
 
 
-def add_flags(parser: argparse.ArgumentParser, title: str, options: type[Options]) -> None:
+def add_flags(
+    parser: argparse.ArgumentParser, title: str, options: type[Options], skip: Container[str] = ()
+) -> None:
     group = parser.add_argument_group(title)
     for name, field in options.model_fields.items():
+        if name in skip:
+            continue
         parts = list(_parts(field.annotation))
         text = field.description or ""
         settings: dict[str, Any] = {"action": _Once}
         if bool in parts:
-            settings = {"action": "store_true"}
+            settings = {"action": "store_true", "default": None}
         elif Ellipsis in parts:
             settings, text = {"action": "append"}, f"{text} May be repeated."
         elif any(get_origin(part) is tuple for part in parts):

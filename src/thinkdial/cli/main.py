@@ -7,11 +7,19 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from thinkdial.cli import ask, fit, run
+from thinkdial.cli import ask, evaluate, fit, run
 from thinkdial.cli.flags import add_flags
 from thinkdial.cli.terminal import printable
 from thinkdial.errors import ThinkdialError
-from thinkdial.options import AskOptions, EstimateOptions, FitOptions, LoadOptions
+from thinkdial.evals.tasks import TASKS
+from thinkdial.options import (
+    AskOptions,
+    EstimateOptions,
+    EvalOptions,
+    FitOptions,
+    LoadOptions,
+    ReportOptions,
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -26,13 +34,18 @@ def build_parser() -> argparse.ArgumentParser:
         ("estimate", ask.estimate, "prompt", EstimateOptions),
         ("run", run.run, "replies", AskOptions),
         ("fit", fit.fit, "fitting", FitOptions),
+        ("eval", evaluate.evaluate, "evaluation", EvalOptions),
+        ("report", evaluate.report, "report", ReportOptions),
     ):
         command = commands.add_parser(
             name, help=action.__doc__, description=action.__doc__, allow_abbrev=False
         )
         command.set_defaults(action=action)
         add_flags(command, title, options)
-        add_flags(command, "model", LoadOptions)
+        if name == "eval":
+            add_flags(command, "replies", AskOptions, skip=EvalOptions.model_fields)
+        if name != "report":
+            add_flags(command, "model", LoadOptions)
 
     for name in ("ask", "estimate"):
         command = commands.choices[name]
@@ -44,6 +57,12 @@ def build_parser() -> argparse.ArgumentParser:
     command.add_argument("--column", help=FitOptions.model_fields["column"].description)
     command = commands.choices["fit"]
     command.add_argument("--out", type=Path, required=True, help="The pack's folder.")
+    command = commands.choices["eval"]
+    command.add_argument(
+        "task", help=f"A file of questions and answers, or one of {', '.join(TASKS)}."
+    )
+    command.add_argument("--out", type=Path, required=True, help="The folder of records.")
+    commands.choices["report"].add_argument("dir", type=Path, help="The folder of records.")
     return parser
 
 

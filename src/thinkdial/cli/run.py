@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from thinkdial.cli.ask import open_model
 from thinkdial.cli.flags import read_flags
@@ -17,9 +17,6 @@ from thinkdial.files.records import RecordFile
 from thinkdial.options import AskOptions, LoadOptions
 from thinkdial.progress import SlowWorkBar
 
-if TYPE_CHECKING:
-    from thinkdial.api import Model
-
 
 def run(arguments: Namespace) -> int:
     """Answer a file of questions in batches. Run it again to go on after an interruption."""
@@ -29,7 +26,7 @@ def run(arguments: Namespace) -> int:
         raise InputError("--out is the file of questions; choose another")
     model = open_model(loading)
 
-    with RecordFile(arguments.out, _made_with(model, options)) as records:
+    with RecordFile(arguments.out, model.made_with(options)) as records:
         todo = _unanswered(rows, records.finished())
         failed = 0
         bar = SlowWorkBar(total=len(rows), initial=len(rows) - len(todo), unit="row")
@@ -44,8 +41,8 @@ def run(arguments: Namespace) -> int:
             for row in todo:
                 if row.fault:
                     report(row, row.fault)
-            questions = ((row, row.question) for row in todo if not row.fault)
-            for row, outcome in model.as_completed(questions, options, lambda: bar.update(0)):
+            requests = ((row, row.question, options) for row in todo if not row.fault)
+            for row, outcome in model.as_completed(requests, lambda: bar.update(0)):
                 if isinstance(outcome, Exception):
                     report(row, outcome)
                 else:
@@ -55,18 +52,6 @@ def run(arguments: Namespace) -> int:
                     bar.update()
     aside(f"{len(rows) - failed} of {len(rows)} rows are answered in {arguments.out}")
     return 1 if failed else 0
-
-
-def _made_with(model: "Model", options: AskOptions) -> dict[str, Any]:
-    """Everything that shapes a reply. Defaults are left out, so that new options break no file."""
-    made_with = options.model_dump(mode="json", exclude_defaults=True)
-    made_with["method"] = options.chosen_method
-    if options.chosen_method == "guided" and options.limit:
-        made_with["pack"] = model.pack.digest
-    if model.options.markers:
-        made_with["markers"] = list(model.options.markers)
-    weights = model.driver.checkpoint.identity.fingerprint
-    return made_with | {"model_fingerprint": weights, "precision": model.driver.plan.precision}
 
 
 def _key(row_id: object, question: object) -> tuple[str, bytes]:

@@ -72,11 +72,14 @@ def first_filled(row: dict[str, Any], names: Iterable[str]) -> Any:
     return next((row[name] for name in names if _is_filled(row.get(name))), None)
 
 
+def id_of(row: dict[str, Any], number: int) -> str | int:
+    given = first_filled(row, ID_COLUMNS)
+    return number if given is None else given if isinstance(given, int) else str(given)
+
+
 def _question_row(number: int, row: Row, columns: Sequence[str]) -> QuestionRow:
     if isinstance(row, InputError):
         return QuestionRow(number, number, None, {}, row)
-    given = first_filled(row, ID_COLUMNS)
-    row_id = number if given is None else given if isinstance(given, int) else str(given)
     question = first_filled(row, columns)
     fault = InputError("it has no question") if question is None else None
-    return QuestionRow(number, row_id, question, row, fault)
+    return QuestionRow(number, id_of(row, number), question, row, fault)

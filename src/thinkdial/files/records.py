@@ -44,21 +44,20 @@ class RecordFile:
         for number, line in enumerate(self._file, 1):
             is_ended = line.endswith(b"\n")
             if line.strip():
-                record = _parse(line)
-                if record is None and not is_ended and line.startswith(FIRST_BYTES[: len(line)]):
+                if _is_cut_short(line):
                     self._file.truncate(whole_bytes)
                     return
-                yield self._checked(record, number)
+                if (record := _record(line, self._path)) is None:
+                    raise InputError(
+                        f"line {number} of {self._path} is not a record; choose another --out"
+                    )
+                yield self._checked(record)
             if not is_ended:
                 self._file.write(b"\n")
                 return
             whole_bytes += len(line)
 
-    def _checked(self, record: Any, number: int) -> dict[str, Any]:
-        if not isinstance(record, dict) or not {"id", "format", "options"} <= record.keys():
-            raise InputError(f"line {number} of {self._path} is not a record; choose another --out")
-        if record["format"] != FORMAT:
-            raise InputError(f"{self._path} has format {record['format']}; upgrade thinkdial")
+    def _checked(self, record: dict[str, Any]) -> dict[str, Any]:
         theirs, ours = record["options"], self._options
         if differences := [
             f"{name} is {theirs.get(name, 'unset')} there and {ours.get(name, 'unset')} now"
@@ -76,6 +75,35 @@ class RecordFile:
         self._file.write(json.dumps(record, default=str).encode() + b"\n")
         self._file.flush()
         os.fsync(self._file.fileno())
+
+
+def read_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each record with its offset, while a run may be adding more. Other JSONL files give none."""
+    with path.open("rb") as file:
+        offset, has_records = 0, False
+        for number, line in enumerate(file, 1):
+            if record := _record(line, path):
+                has_records = True
+                yield offset, record
+            elif line.strip() and not _is_cut_short(line):
+                if has_records or (line.startswith(FIRST_BYTES) and _parse(line) is None):
+                    raise InputError(f"line {number} of {path} is not a record; mend or delete it")
+                return
+            offset += len(line)
+
+
+def _is_cut_short(line: bytes) -> bool:
+    is_unended = not line.endswith(b"\n") and line.startswith(FIRST_BYTES[: len(line)])
+    return is_unended and _parse(line) is None
+
+
+def _record(line: bytes, path: Path) -> dict[str, Any] | None:
+    record = _parse(line)
+    if not isinstance(record, dict) or not {"id", "format", "options"} <= record.keys():
+        return None
+    if record["format"] != FORMAT:
+        raise InputError(f"{path} has format {record['format']}; upgrade thinkdial")
+    return record
 
 
 def _parse(line: bytes) -> Any:

@@ -1,8 +1,10 @@
 """Reads JSONL, JSON, CSV, Parquet and plain text into rows with tidy column names."""
 
 import csv
+import gzip
 import io
 import json
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -27,9 +29,11 @@ def tidy(name: object) -> str:
     return "_".join(str(name).casefold().split())
 
 
-def read_rows(path: Path, header_names: Collection[str], wanted: Collection[str]) -> list[Row]:
+def read_rows(
+    path: Path, header_names: Collection[str], wanted: Collection[str] | None = None
+) -> list[Row]:
     """The non-empty rows; an unreadable one is its error. A header has one of `header_names`."""
-    suffix = path.suffix.lower()
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
         _check_size(path.stat().st_size)
         if suffix == ".parquet":
@@ -45,7 +49,7 @@ def read_rows(path: Path, header_names: Collection[str], wanted: Collection[str]
         found = list(islice(rows, MOST_ROWS + 1))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
-    except (InputError, RecursionError) as error:
+    except (InputError, RecursionError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {error}") from None
     if len(found) > MOST_ROWS:
         raise InputError(f"{path} has more than {MOST_ROWS:,} rows; split it")
@@ -58,8 +62,11 @@ def _check_size(size: int) -> None:
 
 
 def _text(path: Path) -> str:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            text: str = file.read(MOST_BYTES + 1)
+        _check_size(len(text))
     except UnicodeDecodeError as error:
         raise InputError(f"byte {error.start} is not UTF-8; save the file as UTF-8") from None
     if "\0" in text:
@@ -84,10 +91,10 @@ def _json_rows(text: str, header_names: Collection[str], is_lines: bool) -> Iter
         if not is_lines and error.msg != "Extra data":
             raise InputError(f"it is not valid JSON: {error}") from None
         return _json_lines(text)
-    return map(as_row, _items(document, header_names))
+    return map(as_row, _items(document, header_names, is_lines))
 
 
-def _items(document: Any, header_names: Collection[str]) -> Iterable[Any]:
+def _items(document: Any, header_names: Collection[str], is_lines: bool) -> Iterable[Any]:
     """A list's items, wherever the document keeps them."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
@@ -99,7 +106,7 @@ def _items(document: Any, header_names: Collection[str]) -> Iterable[Any]:
     if is_columns and not any(isinstance(item, dict) for item in named[0]):
         return (dict(zip(document, row, strict=True)) for row in zip_longest(*document.values()))
     lists = [value for value in document.values() if isinstance(value, list)]
-    is_one_row = named and not (lists == named and all(map(_is_row, lists[0])))
+    is_one_row = named and (is_lines or lists != named or not all(map(_is_row, lists[0])))
     return lists[0] if len(lists) == 1 and not is_one_row else [document]
 
 
@@ -167,7 +174,7 @@ def no_question_column(columns: Iterable[str]) -> InputError:
     )
 
 
-def _parquet_rows(path: Path, wanted: Collection[str]) -> Iterator[Row]:
+def _parquet_rows(path: Path, wanted: Collection[str] | None) -> Iterator[Row]:
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
@@ -176,9 +183,8 @@ def _parquet_rows(path: Path, wanted: Collection[str]) -> Iterator[Row]:
             names = file.schema_arrow.names
             blank = dict.fromkeys(map(tidy, names))
             size = 0
-            for batch in file.iter_batches(
-                256, columns=[n for n in names if tidy(n) in wanted] or names[:1]
-            ):
+            columns = [name for name in names if wanted is None or tidy(name) in wanted]
+            for batch in file.iter_batches(256, columns=columns or names[:1]):
                 _check_size(size := size + batch.nbytes)
                 for item in batch.to_pylist():
                     yield blank | {tidy(name): value for name, value in item.items()}

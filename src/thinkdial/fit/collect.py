@@ -1,6 +1,5 @@
 """The collect stage: one program for each problem, whose states and probes go to the store."""
 
-import datetime
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,12 +17,9 @@ from thinkdial.grading.maths import MathGrader
 from thinkdial.methods.draft import Draft
 from thinkdial.methods.frame import write_answer, write_thinking
 from thinkdial.methods.probing import probe_answer
-from thinkdial.options import AskOptions, FitOptions
+from thinkdial.options import FIXED_DATE, AskOptions, FitOptions
 from thinkdial.program import Generate, Insert, Job, Peek, Program, Rewind
 from thinkdial.progress import SlowWorkBar
-
-# Some templates print the date. A fixed one keeps a collection repeatable.
-DATE = datetime.date(2026, 1, 15)
 
 
 def probe_gap(position: int) -> int:
@@ -139,7 +135,7 @@ def collect(
         budget=settings.thinking_cap,
         max_answer_tokens=settings.answer_cap,
         seed=settings.seed,
-        date=DATE,
+        date=FIXED_DATE,
     )
     missing = [problem for problem in problems if problem.key not in store]
     collectors: dict[str, Collector] = {}

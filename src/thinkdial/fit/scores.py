@@ -1,7 +1,5 @@
 """How well predicted lengths match held-out ones, allowing for traces that were cut off."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from scipy import optimize, stats
@@ -10,8 +8,6 @@ from torch import Tensor
 from thinkdial.fit.examples import Batch
 from thinkdial.pack.gamma import Gamma
 from thinkdial.pack.predictors import gamma_from
-
-RESAMPLES = 2000
 
 
 def log_likelihoods(predicted: Gamma, labels: Batch) -> Tensor:
@@ -54,15 +50,6 @@ def position_baseline(training: Batch, held_out: Batch) -> Gamma:
 
     optimiser.step(loss)
     return gamma_from(powers(held_out) @ weights.detach())
-
-
-def mean_with_interval(values: Tensor, problems: Tensor) -> dict[str, Any]:
-    """A 95% bootstrap interval over whole problems, whose positions are not independent."""
-    _, groups, counts = np.unique(problems.numpy(), return_inverse=True, return_counts=True)
-    sums = np.bincount(groups, values.double().numpy())
-    draws = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))
-    interval = np.quantile(sums[draws].sum(1) / counts[draws].sum(1), [0.025, 0.975])
-    return {"mean": round(float(values.mean()), 4), "interval": interval.round(4).tolist()}
 
 
 def area_under_curve(scores: Tensor, verdicts: Tensor) -> float | None:

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from thinkdial.errors import InputError
-from thinkdial.files.questions import QuestionRow, find_questions, first_filled, read_questions
+from thinkdial.files.hub import load_table
+from thinkdial.files.questions import QuestionRow, find_questions, read_questions
 from thinkdial.files.tables import SUFFIXES, as_row
 from thinkdial.fit.problem import Problem
-from thinkdial.methods.probing import boxed
+from thinkdial.grading.gold import GOLD_COLUMNS, gold_answer
 from thinkdial.options import FitOptions
 
 DEFAULT_DATA = ("DigitalLearningGmbH/MATH-lighteval", "openai/gsm8k:main")
-GOLD_COLUMNS = ("answer", "expected_answer", "gold", "solution")
 TRACE_COLUMN = "generations"
 
 
@@ -29,7 +29,7 @@ def load_problems(options: FitOptions) -> list[Problem]:
 
 def _problems(name: str, options: FitOptions) -> Iterator[Problem]:
     path = Path(name).expanduser()
-    if path.is_file() or path.suffix.lower() in SUFFIXES - {""}:
+    if path.is_file() or path.suffix.lower() in SUFFIXES - {""} | {".gz"}:
         source, rows = (
             path.name,
             read_questions(path, options.column, [*GOLD_COLUMNS, TRACE_COLUMN]),
@@ -46,7 +46,7 @@ def _problems(name: str, options: FitOptions) -> Iterator[Problem]:
             print(f"Skipped {source}, row {row.number}: {reason}", file=sys.stderr)
             continue
         for trace in traces:
-            yield Problem(source, str(row.id), row.question, _gold(row), trace)
+            yield Problem(source, str(row.id), row.question, gold_answer(row.fields), trace)
 
 
 def _are_traces(traces: Any) -> bool:
@@ -54,26 +54,10 @@ def _are_traces(traces: Any) -> bool:
 
 
 def _hub_rows(name: str, options: FitOptions) -> list[QuestionRow]:
-    import datasets
-
-    repository, config, split = [*name.split(":"), "", ""][:3]
-    try:
-        table = datasets.load_dataset(repository, config or None, split=split or "train")
-    except Exception as error:  # The library raises many unrelated types.
-        raise InputError(
-            f"{name} is not a file, and cannot be loaded as a data set: {error}"
-        ) from None
+    table = load_table(name)
     numbered = table.add_column("row_number", range(1, len(table) + 1)).shuffle(seed=options.seed)
     rows = [as_row({"id": row["row_number"], **row}) for row in islice(numbered, options.limit)]
     try:
         return find_questions(rows, options.column)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-
-
-def _gold(row: QuestionRow) -> str | None:
-    """The short answer: GSM8K puts it after ####, and MATH in its solution's last box."""
-    if (given := first_filled(row.fields, GOLD_COLUMNS)) is None:
-        return None
-    _, box, rest = str(given).rpartition("\\boxed")
-    return (boxed(rest) if box else None) or str(given).rpartition("####")[2].strip()

@@ -15,6 +15,7 @@ from thinkdial.fit.examples import UNKNOWN, Batch, Examples
 from thinkdial.fit.parts import RECIPES, new_part
 from thinkdial.fit.store import TraceStore
 from thinkdial.fit.training import Trainer
+from thinkdial.intervals import mean_interval
 from thinkdial.options import FitOptions
 from thinkdial.pack.gamma import Gamma
 from thinkdial.pack.pack import Pack
@@ -140,7 +141,7 @@ class TrainStage:
             "positions": len(split.held_out),
             "log_likelihood": {name: round(float(v.mean()), 4) for name, v in likelihoods.items()},
             "gain_over": {
-                name: scores.mean_with_interval(likelihoods[kind] - values, labels["problem"])
+                name: mean_interval(likelihoods[kind] - values, labels["problem"]).to_dict()
                 for name, values in likelihoods.items()
                 if name != kind
             },

@@ -4,11 +4,20 @@ from collections.abc import Callable
 from functools import partial
 
 from thinkdial.methods.draft import Draft
+from thinkdial.methods.early_exit import deer
 from thinkdial.methods.frame import write_reply
 from thinkdial.methods.guided import guided
+from thinkdial.methods.instant import dynasor_reply, instant
 from thinkdial.methods.nothinking import nothinking
 from thinkdial.pack.pack import Pack
 from thinkdial.program import Program
+
+NEED_NO_PACK: dict[str, Callable[[Draft], Program]] = {
+    "nothinking": nothinking,
+    "instant": instant,
+    "dynasor": dynasor_reply,
+    "deer": partial(write_reply, think=deer),
+}
 
 
 def program_for(draft: Draft, get_pack: Callable[[], Pack]) -> Program:
@@ -16,8 +25,8 @@ def program_for(draft: Draft, get_pack: Callable[[], Pack]) -> Program:
     method = draft.options.chosen_method
     if draft.ended == "off":
         return write_reply(draft)
-    if method == "nothinking":
-        return nothinking(draft)
+    if method in NEED_NO_PACK:
+        return NEED_NO_PACK[method](draft)
     if method == "guided" and draft.options.limit is not None:
         return write_reply(draft, partial(guided, pack=get_pack()))
     return write_reply(draft)

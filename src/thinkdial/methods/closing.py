@@ -11,14 +11,20 @@ HAND_OVER = "I am out of thinking time, so I will write the answer from what I h
 NEAR = 40
 
 
-def phrase_length(trace: Trace) -> int:
-    return len(trace.form.encode("\n\n" + HAND_OVER))
+def phrase_length(trace: Trace, hand_over: str) -> int:
+    return len(trace.form.encode("\n\n" + hand_over))
 
 
-def close(draft: Draft, start: int, end: int) -> Program:
+def exit_early(draft: Draft, last_words: str) -> Program:
+    form = draft.trace.form
+    draft.ended, tokens = "early_exit", form.encode(last_words)
+    yield Insert([*(tokens if len(tokens) <= draft.budget_left else ()), *form.closer])
+
+
+def close(draft: Draft, start: int, end: int, hand_over: str) -> Program:
     """Go back to a clean break, hand over and close, so that the block spans at most start:end."""
     trace, form = draft.trace, draft.trace.form
-    phrase = phrase_length(trace)
+    phrase = phrase_length(trace, hand_over)
     # A budget that the phrase would mostly fill is better spent on thinking.
     hands_over = end - start >= 2 * phrase
     last = min(end - phrase * hands_over, len(trace.kinds))
@@ -26,7 +32,7 @@ def close(draft: Draft, start: int, end: int) -> Program:
     draft.cut_at = cut = _clean_break(trace, start, first, last)
     yield Rewind(cut)
     if hands_over:
-        yield Insert(form.encode(HAND_OVER if trace.starts_paragraph(cut) else "\n\n" + HAND_OVER))
+        yield Insert(form.encode(hand_over if trace.starts_paragraph(cut) else "\n\n" + hand_over))
     yield Insert(form.closer)
 
 

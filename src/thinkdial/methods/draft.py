@@ -1,5 +1,8 @@
 """A reply in progress, and its text as it becomes final."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from thinkdial.chat.text import TextFilter
 from thinkdial.chat.trace import Kind, Trace
 from thinkdial.methods.limits import Limits
@@ -13,10 +16,13 @@ class Draft:
         self.ended: Ending = "natural"
         self.probe_tokens = 0
         self.led_in = False
+        self.settled_answer: str | None = None
+        """A probed answer that stands in for the written one."""
         self.cut_at: int | None = None
         """Where the model's own thinking was cut off, if it was."""
         self.hold_from: int | None = None
         """Tokens from here on may yet be rewound, so they are not shown."""
+        self._method_holds: int | None = None
         self.thinking, self.answer = TextFilter(), TextFilter(options.stop)
         self._read = 0
         self._chunks: list[Chunk] = []
@@ -31,10 +37,18 @@ class Draft:
         budget = self.limits.ceiling if self.options.limit is None else self.options.limit
         return max(min(budget, self.limits.ceiling) - self.trace.thinking_tokens, 0)
 
+    @contextmanager
+    def holding(self, position: int) -> Iterator[None]:
+        """Keep tokens out of the stream while a method decides whether to take them back."""
+        self._method_holds = position
+        try:
+            yield
+        finally:
+            self._method_holds = None
+
     def read_text(self) -> None:
-        end = len(self.trace.kinds)
-        if self.hold_from is not None:
-            end = min(end, max(self.hold_from, self._read))
+        ends = len(self.trace.kinds), self.hold_from, self._method_holds
+        end = max(min(end for end in ends if end is not None), self._read)
         for kind, piece in zip(
             self.trace.kinds[self._read : end], self.trace.pieces[self._read : end], strict=True
         ):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from thinkdial.chat.trace import Trace
+from thinkdial.methods.draft import Draft
 from thinkdial.pack.gamma import Gamma
 from thinkdial.pack.predictors import LengthPredictor
 from thinkdial.program import Insert, Peek, Program
@@ -16,13 +16,16 @@ LONGEST = 2**20
 
 
 def estimate_length(
-    trace: Trace,
+    draft: Draft,
     predictor: LengthPredictor,
     sampling: Sampling,
     report: Callable[[Estimate], object],
 ) -> Program:
-    if not trace.is_thinking:
-        yield Insert(trace.form.opener)
+    if draft.ended == "off":
+        report(Estimate(0, 0, 0))
+        return
+    if not draft.trace.is_thinking:
+        yield Insert(draft.trace.form.opener)
     pause = yield Peek()
     kept, log_weights = sampling.weigh(pause.logprobs)
     shape, rate = predictor.at(pause.state, pause.candidates[kept])

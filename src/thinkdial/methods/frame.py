@@ -27,7 +27,7 @@ def write_reply(draft: Draft, think: Thinker = think_freely) -> Program:
     yield from write_answer(draft)
 
 
-def write_thinking(draft: Draft, think: Thinker) -> Program:
+def write_thinking(draft: Draft, think: Thinker, hand_over: str = closing.HAND_OVER) -> Program:
     """Run `think` in each thinking block, until the answer starts or the thinking is cut off."""
     trace = draft.trace
     for block in range(MOST_BLOCKS + 1):
@@ -35,21 +35,22 @@ def write_thinking(draft: Draft, think: Thinker) -> Program:
         yield from _begin(draft, may_think=has_budget and draft.ended == "natural")
         if not trace.is_thinking:
             return
-        yield from _Block(draft).run(think(draft))
+        yield from _Block(draft, hand_over).run(think(draft))
         if draft.ended != "natural":
             return
 
 
-def write_answer(draft: Draft) -> Program:
+def write_answer(draft: Draft, written: int = 1, until: Callable[[], bool] = never) -> Program:
+    """`written` counts the answer's tokens that exist once it has begun, or must be kept spare."""
     trace = draft.trace
     yield from _begin(draft, may_think=False)
 
     def has_stopped() -> bool:
         draft.read_text()
-        return draft.answer.stopped
+        return draft.answer.stopped or until()
 
     if not (trace.is_finished or has_stopped()):
-        yield Generate(min(draft.room, draft.limits.answer - 1), until=has_stopped)
+        yield Generate(min(draft.room, draft.limits.answer - written), until=has_stopped)
 
 
 def _begin(draft: Draft, may_think: bool) -> Program:
@@ -72,10 +73,10 @@ class _Block:
     closed by itself in time is never touched.
     """
 
-    def __init__(self, draft: Draft) -> None:
-        self._draft, self._trace = draft, draft.trace
+    def __init__(self, draft: Draft, hand_over: str) -> None:
+        self._draft, self._trace, self._hand_over = draft, draft.trace, hand_over
         self._start, self._thought_before = len(draft.trace), draft.trace.thinking_tokens
-        self._margin = closing.phrase_length(draft.trace) + closing.NEAR
+        self._margin = closing.phrase_length(draft.trace, hand_over) + closing.NEAR
 
     @property
     def _end(self) -> int:
@@ -115,7 +116,7 @@ class _Block:
             yield Generate(closing.NEAR, until=at_sentence)
         if trace.is_thinking or self._has_overrun():
             draft.ended = "loop" if looped else "forced"
-            yield from closing.close(draft, self._start, self._end)
+            yield from closing.close(draft, self._start, self._end, self._hand_over)
         elif trace.ended_in_thinking and not trace.has_thought:
             yield Rewind(len(trace) - 1)
             yield Insert(trace.form.closer)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
+from thinkdial.chat.boxes import boxed
 from thinkdial.chat.trace import Trace
 from thinkdial.program import Instruction, Probe
 
@@ -26,13 +27,14 @@ class TrialAnswer(NamedTuple):
     """Whether its numbers are in the recent thinking, as opposed to guessed ahead of the work."""
 
 
-def probe_answer(trace: Trace) -> Generator[Instruction, Any, TrialAnswer]:
+def probe_answer(trace: Trace, back: int = 0) -> Generator[Instruction, Any, TrialAnswer]:
     form = trace.form
 
     def is_complete(tokens: list[int]) -> bool:
         return boxed(form.decode(tokens)) is not None
 
-    probed = yield Probe(form.encode(CUE), MOST_TOKENS, is_complete)
+    gap = "" if trace.starts_line(len(trace) - back) else "\n\n"
+    probed = yield Probe(form.encode(gap + CUE), MOST_TOKENS, is_complete, back)
     confidence = math.exp(sum(probed.logprobs) / len(probed.logprobs)) if probed.tokens else 0.0
     text = boxed(form.decode(probed.tokens)) or ""
     return TrialAnswer(
@@ -45,13 +47,3 @@ def is_stated(answer: str, thinking: str) -> bool:
         return {float(number.replace(",", "")) for number in NUMBER.findall(text)}
 
     return numbers(answer) <= numbers(thinking)
-
-
-def boxed(text: str) -> str | None:
-    """What lies between the first brace and its partner."""
-    depth = 0
-    for at, character in enumerate(text):
-        depth += (character == "{") - (character == "}")
-        if character == "}" and depth == 0:
-            return text[text.index("{") + 1 : at].strip()
-    return None

@@ -41,6 +41,7 @@ class Request:
     def __init__(self, job: Job, cache: Cache) -> None:
         self.job, self.cache = job, cache
         self._branch: list[int] = []
+        self._left_out = 0
         self._outlook: Outlook | None = None
         self._steps = self._run()
 
@@ -49,13 +50,15 @@ class Request:
 
     @property
     def trunk(self) -> int:
-        return len(self.job.prompt) + len(self.job.trace)
+        return len(self.job.prompt) + len(self.job.trace) - self._left_out
 
     def context(self, start: int, end: int) -> list[int]:
         tokens: list[int] = []
-        for part in (self.job.prompt, self.job.trace.tokens, self._branch):
-            tokens += part[max(start, 0) : max(end, 0)]
-            start, end = start - len(part), end - len(part)
+        parts = (self.job.prompt, 0), (self.job.trace.tokens, self._left_out), (self._branch, 0)
+        for part, left_out in parts:
+            size = len(part) - left_out
+            tokens += part[max(start, 0) : min(max(end, 0), size)]
+            start, end = start - size, end - size
         return tokens
 
     def resume(self, outlook: Outlook | None = None) -> bool:
@@ -113,7 +116,8 @@ class Request:
 
     def _probe(self, probe: Probe) -> Steps:
         probed = Probed([], [])
-        self._branch = list(probe.tokens)
+        self._branch, self._left_out = list(probe.tokens), probe.back
+        self.cache.truncate(self.trunk)
         while len(probed.tokens) < probe.limit and not probe.until(probed.tokens):
             self._outlook = None
             logits = (yield from self._look()).logits
@@ -122,8 +126,8 @@ class Request:
             self._branch.append(token)
             probed.tokens.append(token)
             probed.logprobs.append(float(logits[token] - _near_best(logits)[1]))
-        self._branch, self._outlook = [], None
-        self.cache.truncate(len(self))
+        self.cache.truncate(self.trunk)
+        self._branch, self._left_out, self._outlook = [], 0, None
         return probed
 
     def _pause(self, outlook: Outlook, count: int | None) -> Pause:

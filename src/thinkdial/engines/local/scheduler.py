@@ -21,14 +21,14 @@ class Scheduler:
         self.pool, self.batch_size, self._prefill_tokens = pool, batch_size, prefill_tokens
         self.waiting: deque[Request] = deque()
         self.running: list[Request] = []
-        # The latest prompt outlives its request, so the next one finds the system prompt cached.
+        # The last cache outlives its request, so the next one finds their common prefix there.
         self._kept = Cache(pool)
 
     def remove(self, request: Request) -> None:
         if request in self.running:
             self.running.remove(request)
             self._kept.truncate(0)
-            self._kept = request.cache.fork(min(len(request.cache), len(request.job.prompt)))
+            self._kept = request.cache.fork(len(request.cache))
         elif request in self.waiting:
             self.waiting.remove(request)
         request.cache.truncate(0)

@@ -1,0 +1,111 @@
+"""Runs every setting on every problem, grading and recording each reply as it finishes."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from thinkdial.api import Model
+from thinkdial.chat.prompt import Question
+from thinkdial.evals.ledger import Ledger
+from thinkdial.evals.problems import OnFault, Problem, ProblemSet
+from thinkdial.grading.graders import Grade, grader
+from thinkdial.options import AskOptions, EvalOptions
+from thinkdial.progress import SlowWorkBar
+from thinkdial.reply import TEXTS, Reply
+
+REFLECTION = re.compile(r"\b(?:wait|alternatively|but|however|hmm|check|verify)\b", re.IGNORECASE)
+# The system prompts of the Budget Guidance paper's figure 6.
+PROMPTS = {
+    "long": "Think step by step and provide thorough reasoning before reaching a conclusion.",
+    "short": "Think quickly and provide a concise reasoning with minimal steps.",
+}
+LONGEST_GOLD = 1000
+
+
+class Trial(NamedTuple):
+    problem: Problem
+    sample: int
+    ledger: Ledger
+
+
+Requests = Iterator[tuple[Trial, Question, AskOptions]]
+
+
+class Evaluation:
+    def __init__(
+        self, model: Model, chosen: ProblemSet, options: EvalOptions, out: Path, on_fault: OnFault
+    ) -> None:
+        self._model, self._chosen, self._options = model, chosen, options
+        self._out, self._on_fault = out, on_fault
+
+    def run(self, settings: Sequence[AskOptions]) -> None:
+        with ExitStack() as stack:
+            grade = stack.enter_context(grader(self._chosen.grader))
+            replies = [(self._ledger(stack, self._model.made_with(s)), s) for s in settings]
+            if self._options.estimate:
+                estimates = list(self._estimate_ledgers(stack, settings[0]))
+                self._work("estimate", estimates, 1, self._model.estimates, lambda _, e: asdict(e))
+            self._work(
+                "reply",
+                replies,
+                self._options.samples,
+                self._model.as_completed,
+                lambda problem, reply: self._graded(grade, problem, reply),
+            )
+
+    def _ledger(self, stack: ExitStack, made_with: dict[str, Any]) -> Ledger:
+        chosen = self._chosen
+        graded_with = made_with | {"grader": chosen.grader}
+        return Ledger(stack, self._out, chosen.task, graded_with, chosen.problems)
+
+    def _estimate_ledgers(
+        self, stack: ExitStack, like: AskOptions
+    ) -> Iterator[tuple[Ledger, AskOptions]]:
+        for prompt, system in {"plain": like.system, **PROMPTS}.items():
+            options = AskOptions(system=system, date=like.date)
+            estimated = {"method": "estimate", "prompt": prompt, "pack": self._model.pack.digest}
+            yield self._ledger(stack, self._model.made_with(options) | estimated), options
+
+    def _work(
+        self,
+        unit: str,
+        ledgers: Sequence[tuple[Ledger, AskOptions]],
+        samples: int,
+        as_completed: Callable[..., Iterator[tuple[Trial, Any]]],
+        describe: Callable[[Problem, Any], dict[str, Any]],
+    ) -> None:
+        def missing() -> Requests:
+            for problem in self._chosen.problems:
+                for sample in range(samples):
+                    for ledger, options in ledgers:
+                        if ledger.lacks(problem, sample):
+                            seeded = options.model_copy(
+                                update={"seed": (options.seed or 0) + sample}
+                            )
+                            yield Trial(problem, sample, ledger), problem.question, seeded
+
+        total = len(self._chosen.problems) * samples * len(ledgers)
+        with SlowWorkBar(total=total, initial=total - sum(1 for _ in missing()), unit=unit) as bar:
+            for (problem, sample, ledger), outcome in as_completed(
+                missing(), lambda: bar.update(0)
+            ):
+                if isinstance(outcome, Exception):
+                    self._on_fault(f"problem {problem.id}: {outcome}")
+                else:
+                    model = {"model": self._model.driver.checkpoint.identity.name}
+                    ledger.add(problem, sample, model | describe(problem, outcome))
+                bar.update()
+
+    def _graded(self, grade: Grade, problem: Problem, reply: Reply) -> dict[str, Any]:
+        fields = reply.to_dict() | {
+            "correct": grade(problem.gold, reply.answer),
+            "answered": bool(reply.answer),
+            "reflections": len(REFLECTION.findall(reply.thinking)),
+            "question": problem.question,
+            "gold": problem.gold[:LONGEST_GOLD],
+        }
+        left_out = TEXTS if self._options.no_text else ()
+        return {name: value for name, value in fields.items() if name not in left_out}

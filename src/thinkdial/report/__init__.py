@@ -1,0 +1,1 @@
+"""Turns an evaluation's records into tables, plots and one page."""

@@ -1,0 +1,87 @@
+"""The plots, as SVG."""
+
+import io
+from collections import defaultdict
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from thinkdial.report.results import Setting, TaskResults
+from thinkdial.report.tables import accuracy
+
+STYLE: Any = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "thinkdial",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+}
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = {"guided": "#D55E00", "cut": "#0072B2", "instant": "#56B4E9", "full": "#000000"} | {
+    "off": "#777777",
+    "nothinking": "#E69F00",
+    "dynasor": "#CC79A7",
+    "deer": "#009E73",
+}
+MARKERS = "osD^vP*X"
+
+
+def _svg(figure: Figure) -> bytes:
+    out = io.BytesIO()
+    figure.savefig(out, format="svg", metadata={"Date": None, "Creator": None})
+    return out.getvalue()
+
+
+@matplotlib.rc_context(STYLE)
+def accuracy_against_tokens(results: TaskResults) -> bytes:
+    series: dict[str, list[Setting]] = defaultdict(list)
+    for setting in results.settings:
+        series[setting.series].append(setting)
+    figure = Figure((10, 4.4), layout="constrained")
+    for axes, kind in zip(figure.subplots(1, 2, sharey=True), ("total", "thinking"), strict=True):
+        for number, (name, settings) in enumerate(series.items()):
+            mean, low, high = 100 * np.array(list(map(accuracy, settings))).T
+            tokens = [setting.column(f"{kind}_tokens").mean() for setting in settings]
+            colour = COLOURS.get(settings[0].method)
+            axes.vlines(tokens, low, high, colour, alpha=0.35)
+            axes.plot(
+                tokens,
+                mean,
+                color=colour,
+                marker=MARKERS[number % len(MARKERS)],
+                linestyle="none" if len(settings) == 1 else "--" if settings[0].variant else "-",
+                label=name if kind == "total" else None,
+            )
+            for setting, x, y in zip(settings, tokens, mean, strict=True):
+                if setting.budget and not setting.variant:
+                    place = {"xytext": (4, 4), "textcoords": "offset points"}
+                    axes.annotate(str(setting.budget), (x, y), color=colour, size=7, **place)
+        axes.set_xlabel(f"Mean {kind} tokens")
+    figure.axes[0].set_ylabel("Right, % (95% interval)")
+    figure.legend(loc="outside lower center", ncols=min(len(series), 4), frameon=False)
+    return _svg(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def thinking_against_budget(results: TaskResults) -> bytes:
+    settings = [s for s in results.settings if s.method not in ("off", "nothinking")]
+    settings = sorted(settings or results.settings, key=lambda s: s.budget or float("inf"))
+    figure = Figure((10, 1 + 0.3 * len(settings)), layout="constrained")
+    axes = figure.subplots()
+    axes.boxplot(
+        [[record["thinking_tokens"] for record in setting.records] for setting in settings],
+        orientation="horizontal",
+        tick_labels=[setting.name for setting in settings],
+        whis=(0, 100),
+        medianprops={"color": "black"},
+    )
+    if marks := [(s.budget, row) for row, s in enumerate(settings, 1) if s.budget is not None]:
+        axes.plot(*zip(*marks, strict=True), "|", color="red", markersize=16, label="budget")
+        axes.legend(frameon=False, loc="upper right")
+    axes.invert_yaxis()
+    axes.set_xlabel("Thinking tokens: range, quartiles and median")
+    return _svg(figure)

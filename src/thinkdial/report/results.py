@@ -1,0 +1,149 @@
+"""An evaluation's records, grouped by task and setting. Texts stay on disk until they are shown."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thinkdial.errors import InputError
+from thinkdial.files.records import read_records
+from thinkdial.options import BUDGETED
+from thinkdial.reply import TEXTS
+
+ORDER = ("off", "nothinking", "instant", "cut", "guided", "dynasor", "deer", "full")
+LONGEST_VALUE = 24
+Record = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Setting:
+    options: dict[str, Any]
+    records: list[Record] = field(default_factory=list)
+    variant: str = ""
+    """The options that set it apart from other settings of its method."""
+
+    @property
+    def method(self) -> str:
+        return str(self.options["method"])
+
+    @property
+    def budget(self) -> int | None:
+        """None for a method that has at most a cap."""
+        budget = self.options.get("budget")
+        return budget if self.method in BUDGETED and budget != -1 else None
+
+    @property
+    def series(self) -> str:
+        return f"{self.method} {self.variant}".strip()
+
+    @property
+    def name(self) -> str:
+        parts = self.method, self.budget, self.variant or None
+        return " ".join(str(part) for part in parts if part is not None)
+
+    @cached_property
+    def by_problem(self) -> dict[str, list[Record]]:
+        grouped = defaultdict(list)
+        for record in self.records:
+            grouped[f"{record['id']} {record['problem']}"].append(record)
+        return dict(sorted(grouped.items()))
+
+    def column(self, name: str, problems: Iterable[str] | None = None) -> NDArray[np.float64]:
+        """Each problem's mean over its samples. A grader's error counts as not right."""
+        groups = [self.by_problem[p] for p in (self.by_problem if problems is None else problems)]
+        return np.array([sum(r[name] or 0 for r in group) / len(group) for group in groups], float)
+
+
+def common_problems(settings: Sequence[Setting]) -> list[str]:
+    return [p for p in settings[0].by_problem if all(p in other.by_problem for other in settings)]
+
+
+@dataclass
+class TaskResults:
+    task: str
+    model: str
+    settings: list[Setting]
+    estimates: dict[str, Setting]
+    """By the kind of system prompt."""
+
+    def nearest(self, to: Setting, method: str, budget: int | None = None) -> Setting | None:
+        """The setting of that method and budget which is most like `to`, on shared problems."""
+
+        def distance(other: Setting) -> tuple[int, int]:
+            names = to.options.keys() | other.options.keys()
+            unlike = sum(to.options.get(name) != other.options.get(name) for name in names)
+            return (len(other.variant) if method == to.method else unlike), -len(other.records)
+
+        fitting = [s for s in self.settings if (s.method, s.budget) == (method, budget)]
+        return min((s for s in fitting if common_problems([s, to])), key=distance, default=None)
+
+
+def read_results(folder: Path) -> list[TaskResults]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder; name the --out of `thinkdial eval`")
+    groups: dict[tuple[str, str, str], dict[str, Setting]] = defaultdict(dict)
+    seen = set()
+    for path in sorted(folder.glob("*.jsonl")):
+        for offset, record in read_records(path):
+            if "task" not in record:
+                continue
+            options = record.pop("options")
+            place = record["task"], options["model_fingerprint"], options["precision"]
+            key = json.dumps(options, sort_keys=True)
+            # A copied file must not count twice.
+            if (
+                identity := (place, key, record["id"], record["problem"], record["sample"])
+            ) in seen:
+                continue
+            seen.add(identity)
+            counts = {name: value for name, value in record.items() if name not in TEXTS}
+            counts["texts_at"] = (path, offset) if "answer" in record else None
+            groups[place].setdefault(key, Setting(options)).records.append(counts)
+    results = [
+        _task_results(task, precision, list(settings.values()))
+        for (task, _, precision), settings in sorted(groups.items())
+    ]
+    if not (results := [task for task in results if task.settings]):
+        raise InputError(f"{folder} holds no replies from `thinkdial eval`")
+    return results
+
+
+def _task_results(task: str, precision: str, found: list[Setting]) -> TaskResults:
+    estimates = {s.options["prompt"]: s for s in found if s.method == "estimate"}
+    settings = [s for s in found if s.method != "estimate"]
+    for setting in settings:
+        setting.variant = _variant(setting, settings)
+    settings.sort(key=lambda s: ((*ORDER, s.method).index(s.method), s.variant, s.budget or 0))
+    return TaskResults(task, f"{found[0].records[0]['model']} at {precision}", settings, estimates)
+
+
+def _variant(setting: Setting, settings: Sequence[Setting]) -> str:
+    """Each option that not all settings share. Those that come with a method name it only where
+    its own settings differ, and the usual predictor goes without saying."""
+    kin = [other for other in settings if other.method == setting.method]
+    same_kind = [o for o in kin if o.options.get("predictor") == setting.options.get("predictor")]
+    rivals = {"method": [], "budget": kin * (setting.budget is None), "pack": same_kind}
+    rivals["predictor"] = kin * (setting.options.get("predictor") != "compact")
+    return " ".join(
+        f"{name}={_short(value)}"
+        for name, value in sorted(setting.options.items())
+        if any(other.options.get(name) != value for other in rivals.get(name, settings))
+    )
+
+
+def _short(value: object) -> str:
+    text = "".join(c if c.isprintable() else " " for c in str(value))
+    return text if len(text) <= LONGEST_VALUE else text[: LONGEST_VALUE - 1] + "…"
+
+
+def with_texts(record: Record) -> Record:
+    path, offset = record["texts_at"]
+    with path.open("rb") as file:
+        file.seek(offset)
+        return record | json.loads(file.readline())
