@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -14,8 +15,10 @@ from test_budget import RAMBLE
 
 import thinkdial
 from thinkdial import PackError
+from thinkdial.fit.examples import UNKNOWN, answer_reached
 from thinkdial.fit.sources import load_problems
 from thinkdial.fit.store import TraceStore
+from thinkdial.methods.landing import OPENING
 from thinkdial.options import FitOptions
 from thinkdial.pack.pack import Pack
 
@@ -64,6 +67,31 @@ def test_a_capped_trace_is_censored_where_its_own_words_end(collect, script):
     assert 120 < tensors["remaining"][0] < 190
 
 
+def test_a_brisk_trace_gives_examples_only_after_its_opening(collect, script, model):
+    script(f"<think>\n{OPENING}{RAMBLE[:500]}</think>So \\boxed{{4}}<|end|>")
+    _, store = collect(count=4)
+    ((facts, tensors),) = (read for read in map(store.read, store.keys()) if read[0]["brisk"])
+    assert facts["thinking"].startswith(OPENING)
+    assert tensors["positions"][0] == len(model.driver.form.encode(f"<think>\n{OPENING}"))
+
+
+def test_the_answer_is_reached_once_it_is_stated_right_and_kept():
+    verdicts = (
+        (False, True),
+        (True, False),
+        (True, True),
+        (True, False),
+        (True, True),
+        (False, True),
+    )
+    probes = [
+        {"position": 10 * n, "correct": right, "stated": stated}
+        for n, (right, stated) in enumerate(verdicts, 1)
+    ]
+    labels = answer_reached(torch.arange(5, 70, 5), probes)
+    assert labels.tolist() == [0, 0, 0, 0, UNKNOWN, 1, 1, 1, UNKNOWN, 0, 0, 0, UNKNOWN]
+
+
 def test_collection_resumes_and_refuses_another_model(collect, tmp_path):
     caps = "--thinking-cap", 20, "--answer-cap", 5
     _, store = collect(*caps)
@@ -88,7 +116,8 @@ def test_data_sets_load_through_the_hub_library(tmp_path, monkeypatch):
         (tmp_path / name).mkdir()
         (tmp_path / name / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
     problems = load_problems(FitOptions(data=[tmp_path / "words", tmp_path / "maths"], limit=4))
-    assert [problem.source for problem in problems] == ["words", "maths"] * 2
+    assert [problem.source for problem in problems[:4]] == ["words", "maths"] * 2
+    assert problems[4:] == [replace(problems[3], brisk=True)]
     assert problems[0].gold == problems[0].question[1]
     assert problems[1].gold == f"\\frac{{{problems[1].question[1]}}}{{2}}"
 

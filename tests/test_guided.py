@@ -10,6 +10,7 @@ from scipy import stats
 from test_budget import RAMBLE
 
 from thinkdial.methods import guided
+from thinkdial.methods.landing import OPENING
 from thinkdial.options import AskOptions
 from thinkdial.pack.gamma import Gamma
 from thinkdial.program import Insert, Pause, Peek
@@ -92,12 +93,29 @@ def test_guidance_acts_where_it_is_told(model, script, monkeypatch, guide_at):
 def test_the_final_line_is_offered_only_when_ready_and_late(
     model, script, monkeypatch, ready, length, led_in
 ):
-    script("<think>" + RAMBLE)
+    script("<think>" + f"\n{OPENING}" * (length > 300) + RAMBLE)
     monkeypatch.setattr(model, "pack", fixed_pack(lambda token: length, ready))
     reply = model.ask("Why?", budget=300)
     assert reply.led_in == led_in
     assert reply.thinking.count(".\n\n**Final Answer**") == led_in
     assert 150 <= reply.thinking_tokens <= 300
+
+
+@pytest.mark.parametrize(
+    ("length", "options", "brisk"),
+    [
+        (5000, {"budget": 400}, True),
+        (100, {"budget": 400}, False),
+        (5000, {"budget": 60}, False),
+        (5000, {"budget": 400, "rule": "paper"}, False),
+    ],
+)
+def test_the_opening_is_written_only_where_thinking_would_overrun(
+    thinker, monkeypatch, length, options, brisk
+):
+    monkeypatch.setattr(thinker, "pack", fixed_pack(lambda token: length))
+    reply = thinker.ask("Why?", seed=0, max_answer_tokens=2, **options)
+    assert (reply.brisk, reply.thinking.count(OPENING.strip())) == (brisk, brisk)
 
 
 def test_a_fitted_pack_tells_a_last_paragraph_from_another_check(model):

@@ -21,6 +21,8 @@ class Reply:
     """Every other token of the reply: the answer, the markers and end-of-sequence."""
     probe_tokens: int
     total_tokens: int
+    brisk: bool
+    """Whether guidance wrote the thinking's first line, which sets a brisk pace."""
     led_in: bool
     """Whether guidance wrote the heading of the thinking's final line."""
     truncated: bool

@@ -16,6 +16,7 @@ from thinkdial.fit.store import AUGMENTED, TraceStore
 from thinkdial.grading.maths import MathGrader
 from thinkdial.methods.draft import Draft
 from thinkdial.methods.frame import write_answer, write_thinking
+from thinkdial.methods.landing import opening_tokens
 from thinkdial.methods.probing import probe_answer
 from thinkdial.options import FIXED_DATE, AskOptions, FitOptions
 from thinkdial.program import Generate, Insert, Job, Peek, Program, Rewind
@@ -45,7 +46,7 @@ class Collector:
         if problem.reply is None:
             yield from write_thinking(draft, self._think_with_probes)
             # After a forced close comes more reasoning: costly, and no sample of an answer.
-            if draft.cut_at is None:
+            if draft.cut_at is None and not problem.brisk:
                 yield from write_answer(draft)
             else:
                 yield Peek()
@@ -84,6 +85,9 @@ class Collector:
 
     def _think_with_probes(self, draft: Draft) -> Program:
         trace = draft.trace
+        if self.problem.brisk and not trace.thinking_tokens:
+            yield Insert(opening_tokens(trace))
+            draft.brisk, self._recording.start = True, len(trace)
         while True:
             yield Generate(draft.room, until=lambda: self._is_probe_due(trace, len(trace)))
             yield from self._probe()
@@ -137,13 +141,14 @@ def collect(
         seed=settings.seed,
         date=FIXED_DATE,
     )
+    brisk_options = options.model_copy(update={"budget": settings.thinking_cap // 2})
     missing = [problem for problem in problems if problem.key not in store]
     collectors: dict[str, Collector] = {}
 
     def jobs(grader: MathGrader) -> Iterator[tuple[Problem, Job | Exception]]:
         for problem in missing:
             try:
-                setup = driver.set_up(problem.question, options)
+                setup = driver.set_up(problem.question, brisk_options if problem.brisk else options)
             except ThinkdialError as error:
                 yield problem, error
             else:

@@ -67,6 +67,7 @@ def _labels(facts: dict[str, Any], tensors: Batch, prefix: str, **constants: int
     labels = {name: tensors[prefix + name].clone() for name in STORED}
     positions = labels["positions"]
     constants |= {"augmented": bool(prefix), "censored": bool(tensors[f"{prefix}censored"])}
+    constants["brisk"] = facts["brisk"]
     labels |= {name: torch.full(positions.shape, value) for name, value in constants.items()}
     reached = answer_reached(positions, facts["probes"])
     if prefix and facts["probes"]:
@@ -75,20 +76,21 @@ def _labels(facts: dict[str, Any], tensors: Batch, prefix: str, **constants: int
 
 
 def answer_reached(positions: Tensor, probes: list[dict[str, Any]]) -> Tensor:
-    """1 from the first probe whose answer is stated, right, and never wrong again; 0 before.
+    """1 where a right answer has been stated and the next probe keeps it, and otherwise 0.
 
-    It is unknown between that probe and the one before it, or past the last if there is none.
+    It is unknown between two probes that differ, and past the last probe unless that gave 1.
     """
     graded = [probe for probe in probes if probe["correct"] is not None]
-    before, first = 0, None
-    for probe in graded:
-        if not probe["correct"] or (first is None and not probe["stated"]):
-            before, first = probe["position"], None
-        elif first is None:
-            first = probe["position"]
     reached = torch.full_like(positions, UNKNOWN)
-    if graded:
-        reached[positions <= max(before, graded[0]["position"] // 2)] = 0
-    if first is not None:
-        reached[positions >= first] = 1
+    if not graded:
+        return reached
+    before, was_reached = graded[0]["position"] // 2, False
+    reached[positions <= before] = 0
+    for probe, following in zip(graded, [*graded[1:], graded[-1]], strict=True):
+        is_reached = probe["correct"] and following["correct"] and (was_reached or probe["stated"])
+        first = before + 1 if is_reached == was_reached else probe["position"]
+        reached[(first <= positions) & (positions <= probe["position"])] = int(is_reached)
+        before, was_reached = probe["position"], is_reached
+    if was_reached:
+        reached[positions > before] = 1
     return reached

@@ -10,13 +10,13 @@ from thinkdial.pack.predictors import PREDICTORS, PredictorConfig, Standardiser,
 from thinkdial.pack.readiness import Readiness
 
 RECIPES = {
-    "compact": Recipe(epochs=10, batch_size=256, wide_rate=3e-4, rate=3e-3, wide_decay=10),
-    "linear": Recipe(epochs=10, batch_size=256, wide_rate=1e-4, rate=1e-2, wide_decay=10),
+    "compact": Recipe(epochs=10, batch_size=256, wide_rate=5e-4, rate=3e-3, wide_decay=15),
+    "linear": Recipe(epochs=10, batch_size=256, wide_rate=1e-4, rate=1e-2, wide_decay=3),
     "bert": Recipe(epochs=1, batch_size=64, wide_rate=1e-4, rate=1e-4),
-    "readiness": Recipe(epochs=12, batch_size=64, wide_rate=1e-4, rate=1e-2, wide_decay=10),
+    "readiness": Recipe(epochs=12, batch_size=256, wide_rate=2e-4, rate=1e-2, wide_decay=10),
 }
 # The layers that the small parts read, as shares of the model's depth.
-DEPTHS = (1 / 2, 2 / 3, 5 / 6)
+DEPTHS = (5 / 12, 6 / 12, 7 / 12)
 COMPACT_HIDDEN = 64
 BERT_BASE = {"hidden": 768, "depth": 12}
 # A token met less often than this gets no vector of its own.

@@ -20,11 +20,13 @@ class Problem:
     gold: str | None = None
     reply: str | None = None
     """An existing trace, to be read instead of generated."""
+    brisk: bool = False
+    """Whether the thinking starts with the opening that guidance writes."""
 
     @property
     def key(self) -> str:
         """Names its shard. The first half is the question's, whose traces stay in one split."""
-        return f"{_digest(self.question)}-{_digest(self.reply)[:8]}"
+        return f"{_digest(self.question)}-{'brisk' if self.brisk else _digest(self.reply)[:8]}"
 
 
 def question_of(key: str) -> str:

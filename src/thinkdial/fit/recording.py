@@ -41,6 +41,8 @@ class Recording:
     def __init__(self, trace: Trace, salt: str) -> None:
         self._trace, self._salt = trace, salt
         self._residuals, self._states = _Rows(), _Rows()
+        self.start = 0
+        """Thinking before this position was not the model's own choice, and is no example."""
 
     def __call__(self, position: int, states: Tensor) -> None:
         for at, state in enumerate(states.to("cpu", torch.bfloat16), position):
@@ -59,7 +61,9 @@ class Recording:
             closed_at += 1
         censored = end is not None and end <= closed_at
         last = end - 1 if end is not None and censored else closed_at
-        positions = [at for at in sorted(self._states.places) if first <= at <= last]
+        positions = [
+            at for at in sorted(self._states.places) if max(first, self.start) <= at <= last
+        ]
         if not positions:
             return {}
         return {

@@ -32,6 +32,13 @@ def coverage(predicted: Gamma, labels: Batch) -> float:
     return float(high - low)
 
 
+def covering_sharpness(predicted: Gamma, labels: Batch) -> float:
+    """The factor under which the 80% interval covers 80%. The likeliest one is too narrow."""
+    factors = np.geomspace(0.05, 3, 120)
+    misses = [abs(coverage(predicted.sharpened(factor), labels) - 0.8) for factor in factors]
+    return float(factors[np.argmin(misses)])
+
+
 def position_baseline(training: Batch, held_out: Batch) -> Gamma:
     """The best Gamma whose mean and shape are cubics in the logarithm of the position."""
 

@@ -3,6 +3,7 @@
 import random
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from thinkdial.options import FitOptions
 
 DEFAULT_DATA = ("DigitalLearningGmbH/MATH-lighteval", "openai/gsm8k:main")
 TRACE_COLUMN = "generations"
+# Guided thinking often starts briskly, so one problem in this many is also collected that way.
+BRISK_ONE_IN = 4
 
 
 def load_problems(options: FitOptions) -> list[Problem]:
@@ -24,7 +27,9 @@ def load_problems(options: FitOptions) -> list[Problem]:
     sources = [list(_problems(name, options)) for name in options.data or DEFAULT_DATA]
     in_turn = filter(None, chain.from_iterable(zip_longest(*sources)))
     distinct = {problem.key: problem for problem in in_turn}
-    return list(distinct.values())[: options.limit]
+    problems = list(distinct.values())[: options.limit]
+    again = problems[BRISK_ONE_IN - 1 :: BRISK_ONE_IN]
+    return problems + [replace(problem, brisk=True) for problem in again if problem.reply is None]
 
 
 def _problems(name: str, options: FitOptions) -> Iterator[Problem]:

@@ -35,10 +35,14 @@ class Split(NamedTuple):
     def of(cls, examples: Examples) -> "Split":
         """Problems are numbered in the order of their hashes, so this is a random split."""
         fold = examples.labels["problem"] % max(ONE_IN, examples.problems // MOST_SET_ASIDE)
-        # The model's own traces are what must be predicted, so only they are scored.
-        own = ~examples.labels["augmented"]
-        masks = fold >= 2, own & (fold == 1), own & (fold == 0)
+        free = _is_free(examples)
+        masks = fold >= 2, free & (fold == 1), free & (fold == 0)
         return cls(*map(examples.where, masks), examples)  # type: ignore[call-arg]
+
+
+def _is_free(examples: Examples) -> Tensor:
+    """Only the model's own way of thinking is scored: the other styles are too easy to tell."""
+    return ~(examples.labels["augmented"] | examples.labels["brisk"])
 
 
 def _gammas(predictor: nn.Module, batch: Batch) -> Tensor:
@@ -118,18 +122,19 @@ class TrainStage:
             return -float(scores.log_likelihoods(sharpened, labels).mean())
 
         predictor, epochs = self._train(kind, split.training, self._options.epochs, calibrated_loss)
-        predictor.sharpness.fill_(
-            scores.best_sharpness(self._predict(predictor, split.validation), labels)
-        )
+        # A rival is only scored by likelihood, so it gets the spread that is best for that.
+        is_rival = kind != self._options.predictor
+        calibrate = scores.best_sharpness if is_rival else scores.covering_sharpness
+        predictor.sharpness.fill_(calibrate(self._predict(predictor, split.validation), labels))
         return predictor, epochs
 
     def _fit_predictor(self, split: Split) -> tuple[Any, dict[str, Any]]:
         kind, labels = self._options.predictor, split.held_out.labels
         predictor, epochs = self._tuned_predictor(kind, split)
-        own = split.training.where(~split.training.labels["augmented"])
+        free = split.training.where(_is_free(split.training))
         predicted = {
             kind: self._predict(predictor, split.held_out),
-            "position": scores.position_baseline(own.labels, labels),
+            "position": scores.position_baseline(free.labels, labels),
         }
         if kind != "linear":
             predicted["linear"] = self._predict(
@@ -171,6 +176,7 @@ class TrainStage:
             totals.update(
                 traces=1,
                 generated=int(facts["generated"]),
+                brisk=int(facts["brisk"]),
                 cut_off=int(facts["ended"] in ("forced", "loop")),
                 thinking_tokens=facts["thinking_tokens"],
                 probes=len(facts["probes"]),

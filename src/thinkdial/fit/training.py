@@ -16,6 +16,8 @@ from thinkdial.fit.examples import Batch, Examples
 from thinkdial.progress import SlowWorkBar
 
 WARM_UP_STEPS = 20
+# A small collection gets smaller batches, so that an epoch still has enough steps to judge.
+LEAST_STEPS, LEAST_BATCH = 50, 16
 # The weights that are kept are a running average over at most this many steps.
 AVERAGED_STEPS = 100
 
@@ -60,7 +62,8 @@ class Trainer:
         """Train in place, and return the epoch kept: the last, or the one `judge` scores lowest."""
         accelerator = self._accelerator
         module.to(accelerator.device)
-        batches = self._batches(examples.reading(module.config.layers), recipe.batch_size, True)
+        size = min(recipe.batch_size, max(len(examples) // LEAST_STEPS, LEAST_BATCH))
+        batches = self._batches(examples.reading(module.config.layers), size, shuffle=True)
         optimiser = _optimiser(module, recipe)
         warm_up = torch.optim.lr_scheduler.LinearLR(optimiser, 0.05, total_iters=WARM_UP_STEPS)
         decay = 1 - 1 / min(AVERAGED_STEPS, len(batches))
@@ -93,11 +96,10 @@ class Trainer:
 
 
 def _optimiser(module: Any, recipe: Recipe) -> torch.optim.Optimizer:
-    inputs = len(module.config.layers) * module.config.width
     wide: list[Tensor] = []
     rest: list[Tensor] = []
-    for parameter in module.parameters():
-        (wide if parameter.dim() == 2 and parameter.shape[1] == inputs else rest).append(parameter)
+    for name, parameter in module.named_parameters():
+        (wide if name == "reader.weight" else rest).append(parameter)
     groups = [
         {"params": wide, "lr": recipe.wide_rate, "weight_decay": recipe.wide_decay},
         {"params": rest, "lr": recipe.rate, "weight_decay": 0.0},

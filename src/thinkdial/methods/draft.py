@@ -15,7 +15,7 @@ class Draft:
         self.trace, self.limits, self.options, self.seed = trace, limits, options, seed
         self.ended: Ending = "natural"
         self.probe_tokens = 0
-        self.led_in = False
+        self.brisk = self.led_in = False
         self.settled_answer: str | None = None
         """A probed answer that stands in for the written one."""
         self.cut_at: int | None = None
@@ -81,6 +81,7 @@ class Draft:
             answer_tokens=len(trace) - trace.thinking_tokens,
             probe_tokens=self.probe_tokens,
             total_tokens=len(trace) + self.probe_tokens,
+            brisk=self.brisk,
             led_in=self.led_in,
             truncated=not (trace.is_finished or self.answer.stopped),
             seed=self.seed,

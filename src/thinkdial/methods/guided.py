@@ -43,6 +43,9 @@ def reweigh(draft: Draft, pack: Pack, pause: Pause) -> Choose | Insert:
     else:
         chances = np.where(closes, 1, np.exp(log_chances))
         unguided = float(np.exp(pause.logprobs) @ chances)
+        if opening := landing.brisk_opening(draft, unguided):
+            draft.brisk = True
+            return Insert(opening)
         if heading := landing.lead_in(draft, pack, pause, unguided):
             draft.led_in = True
             return Insert(heading)
@@ -59,9 +62,10 @@ def _boundary(draft: Draft) -> Callable[[], bool]:
     trace, options = draft.trace, draft.options
 
     def at_boundary() -> bool:
-        is_hurried = options.rule == "landing" and draft.budget_left < landing.LAST_STRETCH
-        if options.guide_at == "sentence" or is_hurried:
+        is_landing = options.rule == "landing"
+        if options.guide_at == "sentence" or (is_landing and landing.is_last_stretch(draft)):
             return trace.starts_sentence(len(trace))
-        return trace.starts_line(len(trace))
+        # The authors' code takes any line break for a paragraph's end.
+        return (trace.starts_paragraph if is_landing else trace.starts_line)(len(trace))
 
     return (lambda: True) if options.guide_at == "token" else at_boundary

@@ -14,7 +14,7 @@ FINAL_HEADING = "**Final Answer**\n"
 # The brace is left to the model, whose tokenizer often joins it to what follows.
 CUE = FINAL_HEADING + "\\boxed"
 MOST_TOKENS = 24
-RECENT_TOKENS = 100
+RECENT_TOKENS = 200
 NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 
 

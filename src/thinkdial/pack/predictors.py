@@ -69,7 +69,8 @@ class Standardiser(nn.Module):
         self.scale = 1 / (spread + 0.1 * spread.mean() + 1e-6)
 
     def forward(self, states: Tensor) -> Tensor:
-        return ((nn.functional.normalize(states, dim=-1) - self.mean) * self.scale).flatten(1)
+        unit = states / torch.linalg.vector_norm(states, dim=-1, keepdim=True)
+        return unit.sub_(self.mean).mul_(self.scale).flatten(1)
 
 
 class TokenTable(nn.Module):
@@ -106,12 +107,12 @@ class LinearPredictor(LengthPredictor):
     def __init__(self, config: PredictorConfig) -> None:
         super().__init__(config)
         self.standardise = Standardiser(len(config.layers), config.width)
-        self.head = nn.Linear(len(config.layers) * config.width, 2)
+        self.reader = nn.Linear(len(config.layers) * config.width, 2)
         self.tokens = TokenTable(config, 2)
-        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.reader.weight)
 
     def predict(self, states: Tensor, tokens: Tensor) -> Gamma:
-        return gamma_from(self.head(self.standardise(states))[:, None] + self.tokens(tokens))
+        return gamma_from(self.reader(self.standardise(states))[:, None] + self.tokens(tokens))
 
 
 class CompactPredictor(LengthPredictor):
@@ -120,13 +121,13 @@ class CompactPredictor(LengthPredictor):
     def __init__(self, config: PredictorConfig) -> None:
         super().__init__(config)
         self.standardise = Standardiser(len(config.layers), config.width)
-        self.project = nn.Linear(len(config.layers) * config.width, config.hidden)
+        self.reader = nn.Linear(len(config.layers) * config.width, config.hidden)
         self.tokens = TokenTable(config, config.hidden)
         self.dropout = nn.Dropout(0.2)
         self.head = nn.Linear(config.hidden, 2)
 
     def predict(self, states: Tensor, tokens: Tensor) -> Gamma:
-        hidden = self.project(self.standardise(states))[:, None] + self.tokens(tokens)
+        hidden = self.reader(self.standardise(states))[:, None] + self.tokens(tokens)
         return gamma_from(self.head(self.dropout(gelu(hidden))))
 
 

@@ -13,13 +13,13 @@ class Readiness(nn.Module):
         super().__init__()
         self.config = config
         self.standardise = Standardiser(len(config.layers), config.width)
-        self.head = nn.Linear(len(config.layers) * config.width, 1)
-        nn.init.zeros_(self.head.weight)
+        self.reader = nn.Linear(len(config.layers) * config.width, 1)
+        nn.init.zeros_(self.reader.weight)
 
     def forward(self, states: Tensor) -> Tensor:
         """Log-odds for `states` [batch, config.layers, width]."""
-        return self.head(self.standardise(states))[:, 0]
+        return self.reader(self.standardise(states))[:, 0]
 
     @torch.inference_mode()
     def at(self, state: StateReader) -> float:
-        return float(self(state(self.config.layers).to(self.head.weight)[None]).sigmoid())
+        return float(self(state(self.config.layers).to(self.reader.weight)[None]).sigmoid())
