@@ -72,6 +72,7 @@ def test_a_brisk_trace_gives_examples_only_after_its_opening(collect, script, mo
     _, store = collect(count=4)
     ((facts, tensors),) = (read for read in map(store.read, store.keys()) if read[0]["brisk"])
     assert facts["thinking"].startswith(OPENING)
+    assert (facts["correct"], "augmented.states" in tensors) == (None, False)
     assert tensors["positions"][0] == len(model.driver.form.encode(f"<think>\n{OPENING}"))
 
 

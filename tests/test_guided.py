@@ -118,6 +118,13 @@ def test_the_opening_is_written_only_where_thinking_would_overrun(
     assert (reply.brisk, reply.thinking.count(OPENING.strip())) == (brisk, brisk)
 
 
+def test_the_opening_stays_out_of_an_answer_written_in_the_thinking(model, script, monkeypatch):
+    script(f"<think>\n{OPENING}So it is four.<|end|>")
+    monkeypatch.setattr(model, "pack", fixed_pack(lambda token: 5000))
+    reply = model.ask("Why?", budget=400)
+    assert (reply.brisk, reply.answer) == (True, "So it is four.")
+
+
 def test_a_fitted_pack_tells_a_last_paragraph_from_another_check(model):
     form, predictor, found = model.driver.form, model.pack.predictor, []
 

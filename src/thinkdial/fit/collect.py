@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -53,6 +54,8 @@ class Collector:
         else:
             yield from self._read(problem.reply)
         reply = draft.finish()
+        if problem.brisk:
+            reply = replace(reply, answer="")  # At most its first token was written.
         self.tensors |= self._recording.tensors(draft.cut_at)
         self.tensors |= {
             "tokens": torch.tensor(trace.tokens),

@@ -69,7 +69,7 @@ class Draft:
         self.read_text()
         if trace.ended_in_thinking:
             # A model that ends its turn inside the block has written its answer there.
-            self._emit(Chunk("answer", self.answer.feed(self.thinking.text)))
+            self._emit(Chunk("answer", self.answer.feed(self._own_thinking())))
         self._emit(Chunk("answer", self.answer.flush()))
         return Reply(
             answer=self.answer.text,
@@ -86,6 +86,11 @@ class Draft:
             truncated=not (trace.is_finished or self.answer.stopped),
             seed=self.seed,
         )
+
+    def _own_thinking(self) -> str:
+        """Without the paragraph that guidance opened it with."""
+        opening, _, rest = self.thinking.text.partition("\n\n")
+        return (rest or opening) if self.brisk else self.thinking.text
 
     def _emit(self, chunk: Chunk) -> None:
         if chunk.text:

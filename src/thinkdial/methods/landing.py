@@ -23,7 +23,7 @@ LAST_STRETCH = 110
 # What the heading and the final line need.
 LEAST_LEFT = 20
 # The readiness that is asked for, by the share of the budget that is spent.
-SPENT, READINESS = (0.5, 0.9), (0.95, 0.5)
+SPENT, READINESS = (0.5, 0.9), (0.95, 0.6)
 # Thinking that is at least this likely to end in time by itself is left to do so.
 LIKELY = 0.5
 
