@@ -21,9 +21,10 @@ FLOOR = 0.05
 def guided(draft: Draft, pack: Pack) -> Program:
     """Pause at each boundary and reweight the next token. At strength 0 this is `cut`."""
     at_boundary = _boundary(draft)
+    peek = Peek(None) if draft.options.rule == "paper" else Peek()
     while _strength(draft) and not draft.led_in:
-        pause = yield Peek(None) if draft.options.rule == "paper" else Peek()
-        yield reweigh(draft, pack, pause)
+        # A pause is not kept in a variable, since it holds on to its whole batch's states.
+        yield reweigh(draft, pack, (yield peek))
         if not at_boundary():
             yield Generate(draft.room, until=at_boundary)
     yield Generate(draft.room)
