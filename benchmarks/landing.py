@@ -1,44 +1,23 @@
 """Does guided thinking end by itself, as accurately and as cheaply as cut?
 
-This is `thinkdial eval` with stopwatches on guidance. It checks the ceiling too.
+This runs `thinkdial eval`, so it goes on after a kill, and checks the ceiling too.
 """
 
 import argparse
 import sys
-import time
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
-from unittest.mock import patch
 
 import results
 
 import thinkdial
-from thinkdial.engines.local.request import Request
 from thinkdial.evals.problems import load_problems
 from thinkdial.evals.run import Evaluation
 from thinkdial.evals.settings import settings_for
 from thinkdial.intervals import mean_interval
-from thinkdial.methods import guided
 from thinkdial.options import EvalOptions
 from thinkdial.report.comparing import difference
 from thinkdial.report.results import read_results
-
-
-class Stopwatch:
-    seconds = 0.0
-    tokens = 0
-
-    def around(self, function, count=lambda *_: 0):
-        def timed(*args):
-            start = time.perf_counter()
-            try:
-                return function(*args)
-            finally:
-                self.seconds += time.perf_counter() - start
-                self.tokens += count(*args)
-
-        return timed
 
 
 def summarise(setting, cut) -> dict:
@@ -51,6 +30,7 @@ def summarise(setting, cut) -> dict:
         "truncated_answers": sum(record["truncated"] for record in records),
         "grader_errors": sum(record["correct"] is None for record in records),
         "ended": dict(Counter(record["ended"] for record in records)),
+        "brisk": sum(record["brisk"] for record in records),
         "natural_after_lead_in": sum(record["led_in"] for record in landed),
         "natural_thinking_tokens": sum(r["thinking_tokens"] for r in landed) // max(len(landed), 1),
     }
@@ -65,39 +45,24 @@ def summarise(setting, cut) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", help="a file of questions and answers")
-    parser.add_argument("--out", type=Path, required=True, help="a new folder for whole replies")
+    parser.add_argument("--out", type=Path, required=True, help="the folder for whole replies")
     parser.add_argument("--name", default="landing")
     parser.add_argument("--method", action="append", help="as in eval; cut always runs")
     parser.add_argument("--budget", type=int, default=768)
     parser.add_argument("--limit", type=int)
     arguments = parser.parse_args()
-    arguments.out.mkdir(parents=True)
 
     methods = "cut", *(arguments.method or ["guided"])
     options = EvalOptions(method=methods, budget=[arguments.budget], limit=arguments.limit)
     chosen, model = load_problems(arguments.problems, options, sys.exit), thinkdial.load()
-    guidance, forward = Stopwatch(), Stopwatch()
-    runner = model.driver.plan.engine.runner
-    with ExitStack() as stack:
-        for owner, name, timed in (
-            (Request, "_pause", guidance.around(Request._pause)),
-            (guided, "reweigh", guidance.around(guided.reweigh)),
-            (runner, "run", forward.around(runner.run, lambda batch, _: len(batch.tokens))),
-        ):
-            stack.enter_context(patch.object(owner, name, timed))
-        evaluation = Evaluation(model, chosen, options, arguments.out, sys.exit)
-        evaluation.run(settings_for(options, {"max_answer_tokens": 2048}))
+    evaluation = Evaluation(model, chosen, options, arguments.out, sys.exit)
+    evaluation.run(settings_for(options, {"max_answer_tokens": 2048}))
 
     cut, *others = read_results(arguments.out)[0].settings
-    guided_tokens = sum(r["total_tokens"] for setting in others for r in setting.records)
-    rate = forward.tokens / forward.seconds
     figures = {
         "budget": arguments.budget,
         "pack": model.pack.digest,
         "settings": {setting.name: summarise(setting, cut) for setting in (cut, *others)},
-        # Against the time that the guided replies' tokens take in the forward pass.
-        "guidance_share_of_time": round(guidance.seconds * rate / guided_tokens, 5),
-        "forward_tokens_per_second": round(rate, 1),
         "peak_gb": results.peak_gb(),
     }
     results.save(arguments.name, figures)

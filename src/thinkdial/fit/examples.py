@@ -16,6 +16,7 @@ from thinkdial.fit.store import AUGMENTED, TraceStore
 STORED = ("positions", "next_tokens", "line_starts", "remaining")
 OPEN_SHARDS = 1024
 UNKNOWN = -1
+START_WEIGHT = 8
 
 Batch = dict[str, Tensor]
 
@@ -39,10 +40,15 @@ class Examples(Dataset[Batch]):
         self.problems = len(numbers)
         self.labels = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
-    def where(self, mask: Tensor) -> Self:
+    def where(self, chosen: Tensor) -> Self:
         subset = copy.copy(self)
-        subset.labels = {name: values[mask] for name, values in self.labels.items()}
+        subset.labels = {name: values[chosen] for name, values in self.labels.items()}
         return subset
+
+    def stressing_starts(self) -> Self:
+        """The first position gives the estimate, yet is only one example in a hundred."""
+        starts = ((self.labels["row"] == 0) & ~self.labels["brisk"]).nonzero()[:, 0]
+        return self.where(torch.cat([torch.arange(len(self)), starts.repeat(START_WEIGHT - 1)]))
 
     def reading(self, layers: Sequence[int]) -> Self:
         subset = copy.copy(self)
@@ -72,7 +78,10 @@ def _labels(facts: dict[str, Any], tensors: Batch, prefix: str, **constants: int
     reached = answer_reached(positions, facts["probes"])
     if prefix and facts["probes"]:
         reached = torch.zeros_like(positions)  # A written solution ends by itself.
-    return labels | {"row": torch.arange(len(positions)), "reached": reached}
+    labels |= {"row": torch.arange(len(positions)), "reached": reached}
+    # Where the copy starts as the trace does, it would only teach a false, short estimate.
+    is_alike = prefix and labels["next_tokens"][0] in tensors.get("next_tokens", positions[:0])[:1]
+    return {name: values[1:] for name, values in labels.items()} if is_alike else labels
 
 
 def answer_reached(positions: Tensor, probes: list[dict[str, Any]]) -> Tensor:

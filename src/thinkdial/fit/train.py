@@ -14,7 +14,7 @@ from thinkdial.fit import scores
 from thinkdial.fit.examples import UNKNOWN, Batch, Examples
 from thinkdial.fit.parts import RECIPES, new_part
 from thinkdial.fit.store import TraceStore
-from thinkdial.fit.training import Trainer
+from thinkdial.fit.training import Measure, Trainer
 from thinkdial.intervals import mean_interval
 from thinkdial.options import FitOptions
 from thinkdial.pack.gamma import Gamma
@@ -100,7 +100,9 @@ class TrainStage:
     ) -> tuple[Any, int]:
         torch.manual_seed(self._options.seed)
         part = new_part(kind, self._header["model"], examples)
-        loss = _readiness_loss if kind == "readiness" else _length_loss
+        loss: Measure = _readiness_loss
+        if kind != "readiness":
+            loss, examples = _length_loss, examples.stressing_starts()
         recipe = replace(RECIPES[kind], epochs=epochs or RECIPES[kind].epochs)
         return part, self._trainer.train(part, loss, examples, recipe, judge)
 

@@ -16,6 +16,8 @@ from thinkdial.fit.examples import Batch, Examples
 from thinkdial.progress import SlowWorkBar
 
 WARM_UP_STEPS = 20
+# Most tokens are rare, so their vectors must learn much from each example.
+TOKEN_RATE = 1e-2
 # A small collection gets smaller batches, so that an epoch still has enough steps to judge.
 LEAST_STEPS, LEAST_BATCH = 50, 16
 # The weights that are kept are a running average over at most this many steps.
@@ -96,12 +98,9 @@ class Trainer:
 
 
 def _optimiser(module: Any, recipe: Recipe) -> torch.optim.Optimizer:
-    wide: list[Tensor] = []
-    rest: list[Tensor] = []
-    for name, parameter in module.named_parameters():
-        (wide if name == "reader.weight" else rest).append(parameter)
-    groups = [
-        {"params": wide, "lr": recipe.wide_rate, "weight_decay": recipe.wide_decay},
-        {"params": rest, "lr": recipe.rate, "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, fused=True)
+    special = {
+        "reader.weight": {"lr": recipe.wide_rate, "weight_decay": recipe.wide_decay},
+        "tokens.vectors.weight": {"lr": TOKEN_RATE},
+    }
+    groups = [{"params": [p], **special.get(name, {})} for name, p in module.named_parameters()]
+    return torch.optim.AdamW(groups, recipe.rate, weight_decay=0.0, fused=True)

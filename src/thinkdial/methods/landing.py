@@ -24,7 +24,7 @@ LAST_STRETCH = 110
 LEAST_LEFT = 20
 # The readiness that is asked for, by the share of the budget that is spent.
 SPENT, READINESS = (0.5, 0.9), (0.95, 0.6)
-# Thinking that is at least this likely to end in time by itself is left to do so.
+# Thinking at least this likely to end in time by itself is left alone, until the last stretch.
 LIKELY = 0.5
 
 
@@ -55,7 +55,7 @@ def lead_in(draft: Draft, pack: Pack, pause: Pause, chance_unguided: float) -> l
     if not (pack.readiness and at_break and has_room and spent >= SPENT[0]):
         return []
     recent = "".join(trace.pieces[-LAST_STRETCH:])
-    if chance_unguided >= LIKELY or FINAL_HEADING in recent:
+    if (chance_unguided >= LIKELY and not is_last_stretch(draft)) or FINAL_HEADING in recent:
         return []
     if pack.readiness.at(pause.state) < np.interp(spent, SPENT, READINESS):
         return []
