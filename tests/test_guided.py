@@ -88,17 +88,18 @@ def test_guidance_acts_where_it_is_told(model, script, monkeypatch, guide_at):
 
 
 @pytest.mark.parametrize(
-    ("ready", "length", "led_in"), [(0.99, 5000, True), (0.1, 5000, False), (0.99, 1, False)]
+    ("ready", "length", "led_in", "earliest", "latest"),
+    [(0.99, 5000, True, 150, 200), (0.1, 5000, False, 250, 300), (0.99, 1, True, 200, 250)],
 )
 def test_the_final_line_is_offered_only_when_ready_and_late(
-    model, script, monkeypatch, ready, length, led_in
+    model, script, monkeypatch, ready, length, led_in, earliest, latest
 ):
     script("<think>" + f"\n{OPENING}" * (length > 300) + RAMBLE)
     monkeypatch.setattr(model, "pack", fixed_pack(lambda token: length, ready))
     reply = model.ask("Why?", budget=300)
     assert reply.led_in == led_in
     assert reply.thinking.count(".\n\n**Final Answer**") == led_in
-    assert 150 <= reply.thinking_tokens <= 300
+    assert earliest <= reply.thinking_tokens <= latest
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Parses the command line, runs a command, and turns errors into messages."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -69,6 +70,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     """Exits with 1 if some rows failed, 2 on any other error, and 130 on Ctrl-C."""
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A model may write any character.
     try:
         sys.exit(arguments.action(arguments))
     except BrokenPipeError:

@@ -50,6 +50,8 @@ def find_questions(rows: Sequence[Row], column: str | None) -> list[QuestionRow]
         if present := [name for name in tier if any(_is_filled(r.get(name)) for r in readable)]:
             break
     else:
+        if empty := [name for tier in _tiers(column) for name in tier if name and name in columns]:
+            raise InputError(f"the column {empty[0]} is empty in every row")
         raise no_question_column(columns)
     if any(sum(_is_filled(row.get(name)) for name in present) > 1 for row in readable):
         raise InputError(

@@ -125,6 +125,8 @@ def _json_lines(text: str) -> Iterator[Row]:
 
 
 def _csv_rows(text: str, header_names: Collection[str]) -> Iterator[Row]:
+    if not text.strip():
+        return
     csv.field_size_limit(MOST_BYTES)
     separator, above, header = _find_header(text, header_names)
     if repeated := {name for name in header if name in header_names and header.count(name) > 1}:
