@@ -63,7 +63,6 @@ def main() -> None:
         "budget": arguments.budget,
         "pack": model.pack.digest,
         "settings": {setting.name: summarise(setting, cut) for setting in (cut, *others)},
-        "peak_gb": results.peak_gb(),
     }
     results.save(arguments.name, figures)
     results.save_records(arguments.name, arguments.out)

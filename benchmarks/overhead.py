@@ -52,7 +52,9 @@ def main() -> None:
     problems = load_problems(arguments.problems, EvalOptions(limit=64), sys.exit).problems
     questions, model = [problem.question for problem in problems], thinkdial.load()
     model.ask("Warm up.", budget=4, max_answer_tokens=1)
-    shares = {n: guidance_share(model, questions[:n], arguments.budget) for n in (1, len(questions))}
+    shares = {
+        n: guidance_share(model, questions[:n], arguments.budget) for n in (1, len(questions))
+    }
     results.save("overhead", {"budget": arguments.budget, "share_by_requests": shares})
 
 

@@ -164,7 +164,7 @@ def main() -> None:
     parser.add_argument("--gguf", required=True, help="the model at Q8_0")
     parser.add_argument("--requests", type=int, default=64)
     parser.add_argument("--context", type=int, default=16, help="tokens in each prompt")
-    parser.add_argument("--tokens", type=int, default=32, help="tokens generated for each")
+    parser.add_argument("--tokens", type=int, default=48, help="tokens generated for each")
     arguments = parser.parse_args()
 
     rates = {}

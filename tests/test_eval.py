@@ -109,6 +109,12 @@ def test_only_the_answer_is_graded(evaluate, script, tmp_path):
     assert [record["correct"] for record in records(tmp_path)] == [False, False]
 
 
+def test_an_answer_cut_short_is_not_right_by_chance(evaluate, script, tmp_path):
+    script("<think>Hm.</think>", forever=" 4,")
+    evaluate("--method", "full", "--max-answer-tokens", 2)
+    assert {(r["answer"], r["correct"]) for r in records(tmp_path)} == {("4,", False)}
+
+
 def test_a_killed_run_goes_on_without_loss_or_repeats(evaluate, tmp_path):
     evaluate("--method", "full", "--limit", 1, "--no-text")
     (path,) = (tmp_path / "out").glob("*.jsonl")

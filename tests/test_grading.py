@@ -23,6 +23,8 @@ def grader():
         ("\\frac{1}{2^{80}}", "\\boxed{\\frac{1}{2^{81}}}", False),
         ("2x+y=0", "\\boxed{5x-y=0}", False),
         ("4", "\\boxed{}", False),
+        ("\\begin{pmatrix} 7 \\\\ -8 \\end{pmatrix}", "\\boxed{(7, -8)}", True),
+        ("\\begin{pmatrix} 7 \\\\ -8 \\end{pmatrix}", "\\boxed{(-8, 7)}", False),
     ],
 )
 def test_verdicts_off_the_main_thread(grader, gold, answer, verdict):

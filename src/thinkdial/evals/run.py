@@ -12,6 +12,7 @@ from thinkdial.chat.prompt import Question
 from thinkdial.evals.ledger import Ledger
 from thinkdial.evals.problems import OnFault, Problem, ProblemSet
 from thinkdial.grading.graders import Grade, grader
+from thinkdial.grading.short import states_a_result
 from thinkdial.options import AskOptions, EvalOptions
 from thinkdial.progress import SlowWorkBar
 from thinkdial.reply import TEXTS, Reply
@@ -100,8 +101,10 @@ class Evaluation:
                 bar.update()
 
     def _graded(self, grade: Grade, problem: Problem, reply: Reply) -> dict[str, Any]:
+        # The last number of an answer that was cut short is no result, and can match by chance.
+        is_unfinished = reply.truncated and not states_a_result(reply.answer)
         fields = reply.to_dict() | {
-            "correct": grade(problem.gold, reply.answer),
+            "correct": False if is_unfinished else grade(problem.gold, reply.answer),
             "answered": bool(reply.answer),
             "reflections": len(REFLECTION.findall(reply.thinking)),
             "question": problem.question,

@@ -9,9 +9,15 @@ import sys
 from math_verify import parse, verify
 
 FINAL = re.compile(r"(?:final answer|answer)\W{0,4}(?:is|:)[\s:*]*(.+)", re.IGNORECASE)
+COLUMN = re.compile(r"\\begin\{[pb]matrix\}([^&]*?)\\end\{[pb]matrix\}")
+
+
+def _columns_as_tuples(text: str) -> str:
+    return COLUMN.sub(lambda column: "(" + column[1].replace("\\\\", ",").strip(", \n") + ")", text)
 
 
 def is_right(gold: str, answer: str) -> bool:
+    gold, answer = map(_columns_as_tuples, (gold, answer))
     if "\\boxed" in answer:
         answer = answer[answer.rindex("\\boxed") :]
     elif stated := FINAL.findall(answer):

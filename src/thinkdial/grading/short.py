@@ -23,6 +23,10 @@ def final_answer(answer: str) -> str:
     return _plain((STATED.findall(answer) or answer.strip().splitlines() or [""])[-1])
 
 
+def states_a_result(answer: str) -> bool:
+    return last_box(answer) is not None or "```" in answer or bool(STATED.search(answer))
+
+
 def _plain(text: str) -> str:
     spaced = WRAPPERS.sub(lambda found: " " if found[0] == "\\ " else "", text)
     return " ".join(unicodedata.normalize("NFKC", spaced).replace("\u2212", "-").split())

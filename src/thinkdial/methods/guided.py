@@ -10,7 +10,7 @@ from thinkdial.methods.draft import Draft
 from thinkdial.pack.pack import Pack
 from thinkdial.program import Choose, Generate, Insert, Pause, Peek, Program
 
-DEFAULT_STRENGTH = {"paper": 1.0, "landing": 1.0}
+DEFAULT_STRENGTH = {"paper": 1.0, "landing": 3.0}
 # The authors' code distrusts a prediction whose Gamma has a lower rate than this.
 PAPER_LEAST_RATE = 10.0
 # Overrunning is no disaster, since a forced close still gives an answer. Without this floor on
