@@ -14,6 +14,7 @@ import time
 import urllib.request
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import results
@@ -144,8 +145,15 @@ ENGINES = {
 
 
 def measure(name, arguments) -> float:
-    size = (arguments.requests + 2, arguments.context)
-    prompts = np.random.default_rng(0).integers(1000, 20000, size).tolist()
+    from transformers import AutoTokenizer
+
+    # Plain prose, since llama.cpp fails on the broken characters that follow random tokens.
+    text = " ".join((Path(__file__).parents[1] / "LICENSE").read_text().split())
+    ids = AutoTokenizer.from_pretrained(arguments.model).encode(text)
+    prompts = [
+        np.resize(np.roll(ids, -23 * n), arguments.context).tolist()
+        for n in range(arguments.requests + 2)
+    ]
     with ENGINES[name](arguments) as generate:
         generate(prompts[:2], 2)
         start = time.perf_counter()
@@ -164,7 +172,7 @@ def main() -> None:
     parser.add_argument("--gguf", required=True, help="the model at Q8_0")
     parser.add_argument("--requests", type=int, default=64)
     parser.add_argument("--context", type=int, default=16, help="tokens in each prompt")
-    parser.add_argument("--tokens", type=int, default=48, help="tokens generated for each")
+    parser.add_argument("--tokens", type=int, default=32, help="tokens generated for each")
     arguments = parser.parse_args()
 
     rates = {}
