@@ -64,7 +64,7 @@ def headline() -> list[str]:
     speed = read("throughput")
     return [
         "SmolLM3-3B on development problems from GSM8K and MATH, with 95% intervals:",
-        comparison(read("landing")["settings"], brief=True),
+        comparison(dict(list(read("landing")["settings"].items())[:2]), brief=True),
         prose(f"""On two CPU cores, {speed["requests"]} requests run at
         {speed["tokens_per_second"]["thinkdial"]:.0f} tokens a second:
         {speed["times_fastest_peer"]:.1f}

@@ -20,9 +20,9 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[object]]
     note: str = ""
 
-    def as_text(self, style: str = "simple") -> str:
+    def as_text(self) -> str:
         sides = ["left", *["right"] * (len(self.header) - 1)]
-        return tabulate(self.rows, self.header, style, disable_numparse=True, colalign=sides)
+        return tabulate(self.rows, self.header, disable_numparse=True, colalign=sides)
 
 
 def accuracy(setting: Setting) -> Interval:
