@@ -62,12 +62,11 @@ def test_the_users_files_variables_and_network_are_out_of_reach(sandbox, tmp_pat
         )
 
 
-def test_time_memory_and_output_are_capped(sandbox):
+def test_time_memory_and_output_are_capped(sandbox, monkeypatch):
     assert sandbox.run("bytearray(3 * 2**30)", "") is None
     assert sandbox.run("for _ in range(80): print('x' * 2**20)", "") is None
-    hurried = Sandbox()
-    hurried._seconds = 1
-    assert hurried.run("while True: pass", "") is None
+    monkeypatch.setattr("thinkdial.grading.sandbox.SECONDS", 1)
+    assert sandbox.run("while True: pass", "") is None
 
 
 def test_without_bubblewrap_the_error_says_what_to_install(monkeypatch):

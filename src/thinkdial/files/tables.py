@@ -15,7 +15,7 @@ from thinkdial.errors import InputError
 MOST_BYTES = 500 * 10**6
 MOST_ROWS = 10**6
 CSV, JSON, TEXT = {".csv", ".tsv"}, {".json", ".jsonl", ".ndjson"}, {".txt", ""}
-SUFFIXES = CSV | JSON | TEXT | {".parquet"}
+SUFFIXES = CSV | JSON | TEXT | {".parquet", ".gz"}
 SEPARATORS = ",;\t|"
 # Titles and notes may stand above a header, within this many rows.
 HEADER_ROWS = 50

@@ -34,7 +34,7 @@ def load_problems(options: FitOptions) -> list[Problem]:
 
 def _problems(name: str, options: FitOptions) -> Iterator[Problem]:
     path = Path(name).expanduser()
-    if path.is_file() or path.suffix.lower() in SUFFIXES - {""} | {".gz"}:
+    if path.is_file() or path.suffix.lower() in SUFFIXES - {""}:
         source, rows = (
             path.name,
             read_questions(path, options.column, [*GOLD_COLUMNS, TRACE_COLUMN]),

@@ -8,7 +8,8 @@ import sys
 
 from math_verify import parse, verify
 
-FINAL = re.compile(r"(?:final answer|answer)\W{0,4}(?:is|:)[\s:*]*(.+)", re.IGNORECASE)
+from thinkdial.grading.short import STATED
+
 COLUMN = re.compile(r"\\begin\{[pb]matrix\}([^&]*?)\\end\{[pb]matrix\}")
 
 
@@ -20,7 +21,7 @@ def is_right(gold: str, answer: str) -> bool:
     gold, answer = map(_columns_as_tuples, (gold, answer))
     if "\\boxed" in answer:
         answer = answer[answer.rindex("\\boxed") :]
-    elif stated := FINAL.findall(answer):
+    elif stated := STATED.findall(answer):
         answer = stated[-1].replace("**", "")
     gold = re.sub(r"^0+(?=\d+$)", "", gold.strip().strip("$"))
     expected = parse(f"\\boxed{{{gold}}}", parsing_timeout=None)

@@ -28,8 +28,7 @@ class SandboxError(ThinkdialError):
 
 
 class Sandbox:
-    def __init__(self, seconds: float = SECONDS) -> None:
-        self._seconds = seconds
+    def __init__(self) -> None:
         if (bubblewrap := shutil.which("bwrap")) is None:
             raise SandboxError(
                 "grading code needs the sandbox bubblewrap, which runs on Linux; "
@@ -59,7 +58,7 @@ class Sandbox:
                     stdout=output,
                     stderr=errors,
                     pass_fds=[program.fileno()],
-                    timeout=self._seconds,
+                    timeout=SECONDS,
                     check=False,
                 )
             except subprocess.TimeoutExpired:
