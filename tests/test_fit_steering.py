@@ -195,7 +195,8 @@ def test_a_remote_judge_is_asked_once_a_sentence_and_gets_only_its_own_key(model
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             sentence = body["messages"][-1]["content"]
             seen.append((self.path, self.headers["Authorization"]))
-            message = {"content": "<think>No?</think> **Yes**" if "odd" in sentence else "No."}
+            label = "<think>plan?</think> **Hypothesize**" if "odd" in sentence else "calculate."
+            message = {"content": label}
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
@@ -209,6 +210,7 @@ def test_a_remote_judge_is_asked_once_a_sentence_and_gets_only_its_own_key(model
         options = JudgeOptions(judge=f"http://127.0.0.1:{server.server_port}", judge_model="m")
         judge = Judge(read_strategies(BUILT_IN), options, model.driver)
         text = "Say it is odd. Then it is 3.5 or so.\n2 + 2 = 4\nSay it is odd."
-        assert judge.matches([("hypothesize", text)]) == [["Say it is odd."] * 2]
+        found = judge.matches([("hypothesize", text), ("plan", text)])
+        assert found == [["Say it is odd."] * 2, []]
         server.shutdown()
     assert seen == [("/v1/chat/completions", "Bearer none")] * 2

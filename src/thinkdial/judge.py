@@ -1,7 +1,8 @@
-"""Counts how often a text uses a strategy, by asking a language model about each sentence."""
+"""Counts how often a text uses a strategy, by having a language model label each sentence."""
 
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,18 +12,37 @@ from thinkdial.driver import Driver
 from thinkdial.errors import ThinkdialError
 from thinkdial.methods.frame import write_reply
 from thinkdial.options import FIXED_DATE, AskOptions, JudgeOptions
-from thinkdial.strategies import Strategy
+from thinkdial.strategies import NAME, Strategy
 
 KEY_VARIABLE = "THINKDIAL_JUDGE_KEY"
 SENTENCE_END = re.compile(r"(?<=[.?!])\s+(?=[A-Z])|\n+")
 HAS_WORDS = re.compile(r"(?<![\\\w])[^\W\d_]{2,}\W+(?:.*\s)?[^\W\d_]{2,}")
-LONGEST_SENTENCE, MOST_EXAMPLES, REMOTE_CALLS = 300, 6, 8
-PLAIN = (
-    "So the total is 12 + 30 = 42.",
-    "The area of a circle is pi times the radius squared.",
-    "Therefore, the answer is 15.",
-    "Dividing both sides by 4 gives y = 9.",
-)
+LONGEST_SENTENCE, MOST_EXAMPLES, LABEL_TOKENS, REMOTE_CALLS = 300, 6, 16, 8
+# A small model says yes to most yes-or-no questions, and does well at choosing among labels.
+NO_STRATEGY = {
+    "calculate": Strategy(
+        description="does a step of the work, or states a fact",
+        examples=(
+            "So the total is 12 + 30 = 42.",
+            "The area of a circle is pi times the radius squared.",
+            "Dividing both sides by 4 gives y = 9.",
+            "Then each side is 5 cm long.",
+            "A prime has exactly two divisors.",
+            "He earns 20 dollars a day, which makes 140 in a week.",
+        ),
+    ),
+    "conclude": Strategy(
+        description="states the result, or says that all is well",
+        examples=(
+            "Therefore, the answer is 15.",
+            "Yes, that looks correct.",
+            "Both ways give 8, so I am confident.",
+            "I see no error there.",
+            "Wait, that is just what I had.",
+            "Yep, it all adds up.",
+        ),
+    ),
+}
 
 Ask = Callable[[Sequence[Messages]], Iterator[tuple[int, str]]]
 
@@ -37,41 +57,40 @@ class Judge:
     def __init__(
         self, strategies: Mapping[str, Strategy], options: JudgeOptions, driver: Driver
     ) -> None:
-        self._strategies = strategies
         self._ask = _remote(options) if options.judge else _local(driver)
         self.name = options.judge_model or driver.checkpoint.identity.name
-        self.verdicts: dict[tuple[str, str], bool] = {}
-        """By strategy and sentence."""
-        self.on_verdict: Callable[[str, str, bool], object] = lambda *_: None
+        self.briefing = _briefing({**NO_STRATEGY, **strategies})
+        self.labels: dict[str, str] = {}
+        """By sentence."""
+        self.on_label: Callable[[str, str], object] = lambda *_: None
 
     def matches(self, texts: Sequence[tuple[str, str]]) -> list[list[str]]:
         """For each strategy and text, the sentences that use it."""
         split = [(name, sentences(text)) for name, text in texts]
-        # Sorted, so that neighbouring questions share their prompt's start.
-        asked = sorted({(name, s) for name, parts in split for s in parts} - self.verdicts.keys())
-        for number, reply in self._ask([self.question(*pair) for pair in asked]):
-            verdict = self.verdicts[asked[number]] = reply.strip(" *\n").lower().startswith("yes")
-            self.on_verdict(*asked[number], verdict)
-        return [[s for s in parts if self.verdicts[name, s]] for name, parts in split]
+        asked = sorted({sentence for _, parts in split for sentence in parts} - self.labels.keys())
+        questions = [[*self.briefing, {"role": "user", "content": text}] for text in asked]
+        for number, reply in self._ask(questions):
+            found = NAME.search(reply.casefold())
+            label = self.labels[asked[number]] = found[0] if found else ""
+            self.on_label(asked[number], label)
+        return [[s for s in parts if self.labels[s] == name] for name, parts in split]
 
-    def question(self, name: str, sentence: str) -> Messages:
-        strategy = self._strategies[name]
-        others = [s.examples[-1] for n, s in self._strategies.items() if n != name and s.examples]
-        shown = [(text, "Yes") for text in strategy.examples[:MOST_EXAMPLES]]
-        shown += [(text, "No") for text in (*others[:MOST_EXAMPLES], *PLAIN)]
-        task = (
-            "Each message is one sentence from someone's reasoning. Reply Yes if the sentence "
-            f"{strategy.description}. Otherwise reply No."
-        )
-        messages = [{"role": "system", "content": task}]
-        for text, verdict in sorted(shown, key=lambda pair: pair[0][::-1]):
-            messages += [{"role": "user", "content": text}]
-            messages += [{"role": "assistant", "content": verdict}]
-        return [*messages, {"role": "user", "content": sentence}]
+
+def _briefing(kinds: Mapping[str, Strategy]) -> Messages:
+    task = "Each message is one sentence from someone's reasoning. Reply with the one label that"
+    meanings = (f"{name}: the sentence {kind.description}." for name, kind in kinds.items())
+    messages = [{"role": "system", "content": "\n".join([f"{task} fits it best.\n", *meanings])}]
+    shown = [(text, name) for name, kind in kinds.items() for text in kind.examples[:MOST_EXAMPLES]]
+    # Mixed, since a model leans toward the labels that it saw last.
+    for text, name in sorted(shown, key=lambda pair: zlib.crc32(pair[0].encode())):
+        messages += [{"role": "user", "content": text}, {"role": "assistant", "content": name}]
+    return messages
 
 
 def _local(driver: Driver) -> Ask:
-    options = AskOptions(method="off", temperature=0, max_answer_tokens=1, date=FIXED_DATE)
+    options = AskOptions(
+        method="off", temperature=0, max_answer_tokens=LABEL_TOKENS, date=FIXED_DATE
+    )
 
     def ask(questions: Sequence[Messages]) -> Iterator[tuple[int, str]]:
         setups = enumerate(driver.set_up(question, options) for question in questions)

@@ -112,13 +112,9 @@ class Pipeline:
             raise NoFeaturesError("no trace in the store has thinking that ended by itself")
         judge = Judge(self._strategies, self._options, self._driver)
         self._facts |= {"judge": judge.name, "contexts": len(finished)}
-        verdicts = open_file(
-            "verdicts", [judge.name, [judge.question(n, "") for n in self._strategies]]
-        )
-        judge.verdicts = {(r["id"], r["sentence"]): r["uses"] for r in verdicts.finished()}
-        judge.on_verdict = lambda name, text, uses: verdicts.add(
-            name, {"sentence": text, "uses": uses}
-        )
+        labels = open_file("labels", [judge.name, judge.briefing])
+        judge.labels = {record["id"]: record["label"] for record in labels.finished()}
+        judge.on_label = lambda sentence, label: labels.add(sentence, {"label": label})
         turns = open_file("turns", self._driver.plan.precision)
         trials = Trials(self._driver, turns, stack.enter_context(MathGrader()))
         return Selection(trials, judge, finished, self._options)
