@@ -12,12 +12,14 @@ from test_budget import METHODS, RAMBLE
 from transformers import AutoModelForCausalLM
 
 from thinkdial import OptionError, PackError
+from thinkdial.evals.settings import settings_for
 from thinkdial.methods import steering
 from thinkdial.methods.closing import HAND_OVER
 from thinkdial.methods.loops import repeats
-from thinkdial.options import AskOptions
+from thinkdial.options import AskOptions, EvalOptions
 from thinkdial.pack.features import Feature
 from thinkdial.program import Generate
+from thinkdial.report.results import Setting
 
 FIRST = "<think>\nSo it is four.\n\n"
 SMALL = {"seed": 0, "budget": 200, "method": "cut", "max_answer_tokens": 3}
@@ -189,7 +191,7 @@ def test_repetition_is_told_from_arithmetic(text, is_loop):
 def test_eval_sweeps_turns_and_tests_steering(cli, folder, steering_pack, script, tmp_path):
     script("<think>\n" + RAMBLE, after_close=RAMBLE)
     (tmp_path / "sums.csv").write_text("question,answer\nWhat is 2 + 2?,4\nAnd 3 + 1?,4\n")
-    flags = "--method full --cap 40 --extend 1 --extend 2 --strategy routed --strategy wait"
+    flags = "--method full --cap 100 --extend 1 --extend 2 --strategy routed --strategy wait"
     flags += " --turn-tokens 64 --max-answer-tokens 3 --precision fp32 --no-text"
     flags += " --steering-test gated --steering-test keywords"
     command = "eval", tmp_path / "sums.csv", "--out", tmp_path, *flags.split()
@@ -205,3 +207,11 @@ def test_eval_sweeps_turns_and_tests_steering(cli, folder, steering_pack, script
     page = (tmp_path / "report.html").read_text()
     for text in "Accuracy by turn", "full extend=2 strategy=routed", "count, keywords", "BLEU-4":
         assert text in page
+
+
+@given(budget=st.integers(1, 5000), turns=st.integers(1, 6))
+def test_evaluated_turns_come_on_top_of_the_budget_and_are_reported_under_it(budget, turns):
+    plain, extended = settings_for(EvalOptions(method="cut", budget=[budget], extend=[turns]), {})
+    kept = turns * extended.turn_share(extended.budget)
+    assert extended.budget - kept == plain.budget == budget
+    assert Setting(extended.model_dump(exclude_defaults=True)).budget == budget

@@ -26,9 +26,10 @@ def settings_for(options: EvalOptions, common: dict[str, Any]) -> list[AskOption
         budgets = options.budget if method in BUDGETED and options.budget else [cap]
         for budget, added in product(budgets, _extensions(options)):
             setting = AskOptions.parse(shared | {"method": method, "budget": budget} | added | own)
-            if cap and "budget" not in own:
-                more = setting.turns * setting.turn_reserve
-                setting = setting.model_copy(update={"budget": cap + more})
+            if budget and "budget" not in own:
+                # Turns come on top, so that the thinking before them is the same as without.
+                more = setting.turns * setting.turn_share(2 * budget)
+                setting = setting.model_copy(update={"budget": budget + more})
             if setting.extends or not added:
                 settings.append(setting)
     if options.budget and not any(setting.method in BUDGETED for setting in settings):

@@ -9,12 +9,9 @@ from thinkdial.errors import OptionError
 from thinkdial.methods import closing, steering
 from thinkdial.methods.draft import Draft
 from thinkdial.methods.frame import Block
-from thinkdial.options import PICKERS, AskOptions
+from thinkdial.options import LEAST_TURN, PICKERS, AskOptions
 from thinkdial.pack.features import Feature, Steering
 from thinkdial.program import Generate, Instruction, Peek, Program, Rewind
-
-# Less room than this is no turn.
-LEAST_TURN = 24
 
 
 class Turns:
@@ -30,8 +27,7 @@ class Turns:
                 "strategy routed reads hidden states, which this engine does not show; name a "
                 "strategy, or none for the feature that corrects most"
             )
-        share = min(options.turn_reserve, draft.limits.ceiling // (2 * max(options.turns, 1)))
-        self._share = share if share >= LEAST_TURN else 0
+        self._share = options.turn_share(draft.limits.ceiling)
         draft.kept = self._share * options.turns
 
     def __call__(self, draft: Draft) -> Program:

@@ -3,6 +3,7 @@
 from thinkdial.options.asking import (
     BUDGETED,
     FIXED_DATE,
+    LEAST_TURN,
     NO_LIMIT,
     PICKERS,
     AskOptions,
@@ -20,6 +21,7 @@ __all__ = [
     "BUDGETED",
     "DEFAULT_MODEL",
     "FIXED_DATE",
+    "LEAST_TURN",
     "NO_LIMIT",
     "PICKERS",
     "AskOptions",

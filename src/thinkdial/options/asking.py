@@ -17,6 +17,8 @@ BUDGETED = ("guided", "cut", "instant")
 # Values of `strategy` that name no strategy.
 PICKERS = ("routed", "random", "wait")
 TURN_RESERVE = 512
+# Less room than this is no turn.
+LEAST_TURN = 24
 SteeringKind = Literal["gated", "constant", "keywords"]
 TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
 
@@ -129,10 +131,10 @@ class AskOptions(EstimateOptions):
         is_implied = self.strategy is not None and not self.min_thinking
         return int(is_implied) if self.extend is None else self.extend
 
-    @property
-    def turn_reserve(self) -> int:
-        """The part of the budget that is kept for each of them, if it is large enough."""
-        return self.turn_tokens or TURN_RESERVE
+    def turn_share(self, ceiling: int) -> int:
+        """What is kept for each of them. Together they take half of the ceiling at most."""
+        share = min(self.turn_tokens or TURN_RESERVE, ceiling // (2 * max(self.turns, 1)))
+        return share if share >= LEAST_TURN else 0
 
     @property
     def extends(self) -> bool:

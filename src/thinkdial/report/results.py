@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from thinkdial.errors import InputError
 from thinkdial.files.records import read_records
-from thinkdial.options import BUDGETED
+from thinkdial.options import BUDGETED, NO_LIMIT, AskOptions
 from thinkdial.reply import without_text
 
 ORDER = ("off", "nothinking", "instant", "cut", "guided", "dynasor", "deer", "full")
@@ -33,11 +33,14 @@ class Setting:
     def method(self) -> str:
         return str(self.options["method"])
 
-    @property
+    @cached_property
     def budget(self) -> int | None:
-        """None for a method that has at most a cap."""
-        budget = self.options.get("budget")
-        return budget if self.method in BUDGETED and budget != -1 else None
+        """Before any added turns. None for a method that has at most a cap."""
+        budget = self.options.get("budget", NO_LIMIT)
+        if self.method not in BUDGETED or budget == NO_LIMIT:
+            return None
+        turns = AskOptions(extend=self.turns, turn_tokens=self.options.get("turn_tokens"))
+        return int(budget - self.turns * turns.turn_share(budget))
 
     @property
     def turns(self) -> int:
