@@ -53,7 +53,8 @@ def endless(trace):
 def pages_in_use(model):
     """Not counting the last cache, which is kept on purpose."""
     engine = model.driver.plan.engine
-    return engine.pool.size - engine.pool.free - len(engine.scheduler._kept.pages)
+    kept = {page for cache in engine.scheduler._kept for page in cache.pages}
+    return engine.pool.size - engine.pool.free - len(kept)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -149,6 +150,15 @@ def test_a_shared_prefix_is_computed_once(model, monkeypatch):
     rows = count_rows(monkeypatch, model)
     model.ask_many([f"{n}?" for n in range(40)], system="%" * 700, max_tokens=1)
     assert 700 < sum(rows) < 700 + 40 * 40
+
+
+def test_several_conversations_stay_cached_between_their_turns(model, monkeypatch):
+    rows = count_rows(monkeypatch, model)
+    for turn in "ab":
+        rows.clear()
+        for mark in "%&*":
+            model.ask(f"{mark * 700} {turn}?", max_tokens=1)
+    assert sum(rows) < 3 * 40
 
 
 def test_a_long_prompt_is_read_in_chunks_between_the_tokens_of_others(thinker, monkeypatch):

@@ -12,6 +12,8 @@ WORTH_WAITING = 16
 # Matrix kernels take as long for one row as for this many.
 TILE_ROWS = 8
 BUSY = 32
+# A kept cache gives way to a newer one that holds this share of it.
+MOST_KEPT, ALIKE = 16, 0.75
 
 
 class Scheduler:
@@ -21,17 +23,26 @@ class Scheduler:
         self.pool, self.batch_size, self._prefill_tokens = pool, batch_size, prefill_tokens
         self.waiting: deque[Request[Cache]] = deque()
         self.running: list[Request[Cache]] = []
-        # The last cache outlives its request, so the next one finds their common prefix there.
-        self._kept = Cache(pool)
+        # Caches that outlive their requests, oldest first, for later ones that start alike.
+        self._kept: list[Cache] = []
 
     def remove(self, request: Request[Cache]) -> None:
         if request in self.running:
             self.running.remove(request)
-            self._kept.truncate(0)
-            self._kept = request.cache.fork(len(request.cache))
+            self._keep(request.cache.fork(len(request.cache)))
         elif request in self.waiting:
             self.waiting.remove(request)
         request.cache.truncate(0)
+
+    def _keep(self, cache: Cache) -> None:
+        alike = [k for k in self._kept if common_prefix(k.tokens, cache.tokens) >= ALIKE * len(k)]
+        for old in alike or self._kept[: 1 - MOST_KEPT]:
+            self._forget(old)
+        self._kept.append(cache)
+
+    def _forget(self, cache: Cache) -> None:
+        self._kept.remove(cache)
+        cache.truncate(0)
 
     def schedule(self) -> list[tuple[Request[Cache], int]]:
         """The requests to feed, each with its number of tokens. Their pages are reserved."""
@@ -49,8 +60,8 @@ class Scheduler:
 
     def _reserve(self, request: Request[Cache], count: int) -> bool:
         while not request.cache.reserve(count):
-            if self._kept.pages:
-                self._kept.truncate(0)
+            if self._kept:
+                self._forget(self._kept[0])
                 continue
             newest = self.running.pop()
             newest.cache.truncate(0)
@@ -66,7 +77,7 @@ class Scheduler:
         # The last token is always computed, for its logits; an observer must see the whole reply.
         end = len(request.job.prompt) if request.job.observer else len(request)
         tokens = request.context(0, end - 1)
-        caches = [self._kept, *(other.cache for other in self.running)]
+        caches = [Cache(self.pool), *self._kept, *(other.cache for other in self.running)]
         source = max(caches, key=lambda cache: common_prefix(tokens, cache.tokens))
         shared = common_prefix(tokens, source.tokens)
 
@@ -74,8 +85,11 @@ class Scheduler:
         if any(common_prefix(tokens, o.job.prompt) >= shared + WORTH_WAITING for o in unread):
             return False
         owed = sum(len(other) - len(other.cache) + HEADROOM_TOKENS for other in self.running)
-        if self.running and pages_for(owed + len(request) - shared) + 1 > self.pool.free:
-            return False
+        spare = [cache for cache in self._kept[:-1] if cache is not source]
+        while self.running and pages_for(owed + len(request) - shared) + 1 > self.pool.free:
+            if not spare:
+                return False
+            self._forget(spare.pop(0))
         request.cache = source.fork(shared)
         self.running.append(self.waiting.popleft())
         return True
