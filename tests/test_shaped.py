@@ -40,6 +40,17 @@ def test_a_random_model_gives_valid_json_and_calls_at_every_budget(model, method
         assert (reply.thinking_tokens <= budget, reply.truncated) == (True, False)
 
 
+@pytest.mark.parametrize(
+    ("more", "keys"),
+    [({}, ["n"]), ({"additionalProperties": True}, ["n", "m"]), ({"required": ["m"]}, ["n", "m"])],
+)
+def test_keys_are_invented_only_where_the_schema_asks_for_more(model, script, more, keys):
+    script('<think>So.</think>[{"n": 1, "m": 2}]<|end|>', after_close='[{"n": 1, "m": 2}]')
+    item = {"type": "object", "properties": {"n": {"const": 1}}} | more
+    schema = {"type": "array", "items": item, "maxItems": 1}
+    assert list(json.loads(model.ask("Why?", json_schema=schema).answer)[0]) == keys
+
+
 @pytest.mark.parametrize("text", ["<think>So.<|end|>", "<think><|end|>", f"<think>{CALL}", "Two."])
 def test_json_follows_however_the_thinking_ends(model, script, text):
     script(text)

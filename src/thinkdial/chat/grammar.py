@@ -16,6 +16,8 @@ from thinkdial.options import AskOptions
 # With free blank space, a model can fill its whole limit with it.
 SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
+MAY_NEED_MORE_KEYS = {"allOf", "anyOf", "oneOf", "$ref", "minProperties", "const", "enum"}
+DEEPEST = 32
 
 
 class Grammar:
@@ -82,7 +84,21 @@ class Grammars:
 
 def _rule(schema: dict[str, Any], is_strict: bool) -> str:
     loose = {} if is_strict else {"lenient": True, "coerce_one_of": True}
-    return f"%json {json.dumps(schema | {'x-guidance': SPACING | loose})}"
+    return f"%json {json.dumps(_closed(schema) | {'x-guidance': SPACING | loose})}"
+
+
+def _closed(schema: Any, depth: int = 0) -> Any:
+    """Without the keys that it only fails to forbid: a model can invent those without end."""
+    if not isinstance(schema, dict) or schema.keys() & MAY_NEED_MORE_KEYS or depth > DEEPEST:
+        return schema
+    if "items" in schema:
+        return schema | {"items": _closed(schema["items"], depth + 1)}
+    named, required = schema.get("properties"), schema.get("required", [])
+    if not (named and isinstance(named, dict) and isinstance(required, list)):
+        return schema
+    inner = {name: _closed(part, depth + 1) for name, part in named.items()}
+    is_whole = all(isinstance(name, str) and name in named for name in required)
+    return {"additionalProperties": not is_whole} | schema | {"properties": inner}
 
 
 def _call_rule(function: dict[str, Any]) -> str:
