@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import results
 
-import thinkdial
+from thinkdial.driver import Driver
 from thinkdial.intervals import mean_interval
-from thinkdial.judge import Judge
-from thinkdial.options import JudgeOptions
+from thinkdial.judge.judge import Judge
+from thinkdial.options import JudgeOptions, LoadOptions
 from thinkdial.strategies import BUILT_IN, read_strategies
 
 # Its other labels match no strategy: reflection is any remark on the work, right or wrong.
@@ -37,12 +37,11 @@ def agreement(judge: Judge, spans: list[dict], strategy: str) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the labelled JSON files of ReasoningFlow")
-    parser.add_argument("--model")
     arguments = parser.parse_args()
 
     nodes = (json.loads(path.read_bytes())["nodes"] for path in sorted(arguments.folder.iterdir()))
     spans = [span for file in nodes for span in file if span["source"] == "response"]
-    judge = Judge(read_strategies(BUILT_IN), JudgeOptions(), thinkdial.load(arguments.model).driver)
+    judge = Judge(read_strategies(BUILT_IN), JudgeOptions(), Driver(LoadOptions()))
     found = {strategy: agreement(judge, spans, strategy) for strategy in LABELS}
     results.save("judge_agreement", {"judge": judge.name, "strategies": found})
 

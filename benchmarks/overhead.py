@@ -13,6 +13,7 @@ import thinkdial
 from thinkdial.engines.local.request import Request
 from thinkdial.evals.problems import load_problems
 from thinkdial.methods import guided
+from thinkdial.methods.steering import GATE_NATS
 from thinkdial.options import DEFAULT_MODEL, AskOptions, EvalOptions
 from thinkdial.pack.features import Feature
 from thinkdial.program import Generate
@@ -84,8 +85,8 @@ def steering(model, questions: list[str]) -> dict:
         return choosing.seconds, steps.seconds
 
     plain, steps = seconds(None)
-    kinds = {"gated": 0.4, "constant": 0.15}
-    return {k: (seconds(feature.steer(k, s))[0] - plain) / steps for k, s in kinds.items()}
+    kinds = {"gated": feature.steer(0.4, GATE_NATS), "constant": feature.steer(0.15)}
+    return {kind: (seconds(push)[0] - plain) / steps for kind, push in kinds.items()}
 
 
 def main() -> None:

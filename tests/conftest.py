@@ -85,6 +85,11 @@ def script(monkeypatch, model):
 
 
 @pytest.fixture
+def probes_say(monkeypatch, model):
+    return partial(scripted.probes_say, monkeypatch, model)
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs the command line, and returns its exit code, standard output and standard error."""
 
@@ -98,7 +103,12 @@ def cli(capsys):
 
 
 @pytest.fixture(scope="session")
-def steering_flags(tmp_path_factory, folder, pack):
+def encoder(tmp_path_factory):
+    return tiny.make_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def steering_flags(tmp_path_factory, folder, pack, encoder):
     """A random model steers nothing, so every feature is let through."""
     own = tmp_path_factory.mktemp("strategies") / "own.toml"
     own.write_text(
@@ -107,7 +117,8 @@ def steering_flags(tmp_path_factory, folder, pack):
     )
     sizes = "--sae-features 256 --candidates 2 --contexts 2 --steer-tokens 8 --least-effect -1"
     sizes += " --wrong-answers 6 --turn-tokens 8 --features-kept 2 --precision fp32"
-    return ["--model", folder, "--store", f"{pack}.store", "--strategies", own, *sizes.split()]
+    places = "--model", folder, "--store", f"{pack}.store", "--judge-model", encoder
+    return [*places, "--strategies", own, *sizes.split()]
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,12 @@
 """Makes a loaded model write fixed text. Only the logits are replaced; the rest is the product."""
 
+import itertools
+
 import numpy as np
 
 from thinkdial.engines.local.pages import common_prefix
 from thinkdial.engines.local.request import Request
+from thinkdial.program import Probed
 
 
 def script(monkeypatch, model, text, forever="", after_close="The answer is four.<|end|>"):
@@ -36,3 +39,17 @@ def script(monkeypatch, model, text, forever="", after_close="The answer is four
 
 
 RESUME = Request.resume
+
+
+def probes_say(monkeypatch, model, *texts, logprob=0.0):
+    """Probes get these texts in turn, and then the last one for ever. Returns the probes made."""
+    made, answers = [], itertools.chain(texts, itertools.repeat(texts[-1]))
+
+    def probe(request, asked):
+        made.append((len(request.job.trace), asked))
+        yield from ()
+        tokens = model.driver.form.encode(next(answers))
+        return Probed(tokens, [logprob] * len(tokens))
+
+    monkeypatch.setattr(Request, "_probe", probe)
+    return made

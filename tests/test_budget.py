@@ -10,7 +10,7 @@ import thinkdial
 from thinkdial import ModelError, OptionError
 from thinkdial.methods.closing import HAND_OVER
 
-METHODS = ["guided", "cut", "full", "off", "nothinking", "instant", "dynasor", "deer"]
+METHODS = ["guided", "auto", "cut", "full", "off", "nothinking", "instant", "dynasor", "deer"]
 RAMBLE = "".join(
     f"Considering number {n} once more. The first number is even, so we add it.\n\n"
     for n in range(60)

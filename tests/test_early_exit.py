@@ -1,34 +1,11 @@
 """dynasor, deer and instant, on a model whose thinking and probed answers are scripted."""
 
-import itertools
-
-import pytest
 from test_budget import RAMBLE
 from test_engine import run_programs
 
-from thinkdial.engines.local.request import Request
-from thinkdial.program import Generate, Insert, Probe, Probed
+from thinkdial.program import Generate, Insert, Probe
 
 CHECKS = "".join(f"So the answer is {n}.\n\nWait, I should check that again. " for n in range(14))
-
-
-@pytest.fixture
-def probes_say(monkeypatch, model):
-    """Probes get these texts in turn, and then the last one for ever. Returns the probes made."""
-
-    def probes_say(*texts, logprob=0.0):
-        made, answers = [], itertools.chain(texts, itertools.repeat(texts[-1]))
-
-        def probe(request, asked):
-            made.append((len(request.job.trace), asked))
-            yield
-            tokens = model.driver.form.encode(next(answers))
-            return Probed(tokens, [logprob] * len(tokens))
-
-        monkeypatch.setattr(Request, "_probe", probe)
-        return made
-
-    return probes_say
 
 
 def test_dynasor_stops_on_three_equal_and_unhesitating_answers(model, script, probes_say):

@@ -1,6 +1,7 @@
 """The stages that find steering features, and the judge."""
 
 import json
+import re
 import shutil
 import threading
 from collections import Counter
@@ -19,7 +20,9 @@ from thinkdial.fit.steering.lens import Lens
 from thinkdial.fit.steering.published import read_directions
 from thinkdial.fit.steering.recall import Recall, is_recalled
 from thinkdial.fit.steering.selection import Selection
-from thinkdial.judge import KEY_VARIABLE, Judge
+from thinkdial.judge import classifier
+from thinkdial.judge.asking import KEY_VARIABLE
+from thinkdial.judge.judge import Judge
 from thinkdial.options import FitOptions, JudgeOptions
 from thinkdial.pack.features import Feature
 from thinkdial.pack.pack import Pack
@@ -164,15 +167,18 @@ def test_a_faulty_strategies_file_is_explained(tmp_path, text, named):
 def test_strength_falls_until_nothing_repeats_and_effect_is_wins_less_losses():
     def text(trial):
         if trial.feature is None:
-            return "x" * [1, 1, 1, 1][trial.context]
-        return "so so so so so" if trial.strength > 0.2 else "x" * [2, 3, 1, 0][trial.context]
+            return "Hm"
+        return "so so so so so" if trial.strength > 0.2 else trial.context.turn
 
+    turns = "Hm|Two", "It says Ann has nine|Ann does have nine|Hm", "Hm", ""
+    contexts = [SimpleNamespace(turn=turn, question="Ann has nine hats.") for turn in turns]
     trials = SimpleNamespace(run=lambda asked, _: [{"text": text(trial)} for trial in asked])
-    judge = SimpleNamespace(matches=lambda asked: [list(text) for _, text in asked])
+    judge = SimpleNamespace(matches=lambda asked: [re.findall("[^|]+", text) for _, text in asked])
     found = feature("count", 0)
-    Selection(trials, judge, range(4), FitOptions()).measure_effects([found])
+    Selection(trials, judge, contexts, FitOptions()).measure_effects([found])
     assert found.facts["strengths"] == {"gated": 0.2}
     assert (found.facts["effect"], found.facts["success"]) == (0.25, 0.5)
+    assert found.facts["example"] == "Ann does have nine"
 
 
 @pytest.mark.parametrize("has_signal", [True, False])
@@ -214,3 +220,25 @@ def test_a_remote_judge_is_asked_once_a_sentence_and_gets_only_its_own_key(model
         assert found == [["Say it is odd."] * 2, []]
         server.shutdown()
     assert seen == [("/v1/chat/completions", "Bearer none")] * 2
+
+
+def test_a_strategy_is_learned_from_enough_examples_and_else_asked_about(
+    model, encoder, script, monkeypatch
+):
+    monkeypatch.setattr(classifier, "HEAD_RATE", 0.1)  # A random encoder gives little to go on.
+
+    def examples(words, count):
+        return [f"{words * 8} {n}." for n in range(count)]
+
+    strategies = {
+        "sums": Strategy(description="adds", examples=examples(" add", 12)),
+        "hurries": Strategy(description="hurries", examples=examples(" time", 12)),
+        "doubts": Strategy(description="doubts", examples=examples(" check", 11)),
+    }
+    script("", after_close="doubts<|end|>")
+    judge = Judge(strategies, JudgeOptions(judge_model=encoder), model.driver)
+    adding, hurrying = "add " * 9 + "7.", "time " * 9 + "7."
+    text = f"{adding}\n{hurrying}"
+    assert judge.matches([("sums", text), ("hurries", text)]) == [[adding], [hurrying]]
+    assert not judge.labels
+    assert judge.matches([("doubts", text)]) == [[adding, hurrying]]

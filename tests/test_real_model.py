@@ -3,7 +3,10 @@
 import pytest
 
 import thinkdial
+from thinkdial.judge.judge import Judge
+from thinkdial.options import JudgeOptions
 from thinkdial.pack.finding import SHIPPED
+from thinkdial.strategies import BUILT_IN, read_strategies
 
 pytestmark = pytest.mark.real_model
 
@@ -41,3 +44,16 @@ def test_thinking_lands_by_itself(precision):
     reply = model.ask(EASY, budget=300, temperature=0, date="2026-01-15", max_answer_tokens=8)
     assert reply.ended == "natural"
     assert "84" in reply.thinking[-80:]
+
+
+def test_the_default_judge_knows_each_strategy_in_sentences_that_it_has_not_seen():
+    said = {
+        "understand": "The question asks how many coins are left.",
+        "plan": "Let me work out the cost of one ticket.",
+        "backtrack": "Oops, I made an error when I added those earlier.",
+        "verify": "Another way is to count them row by row.",
+        "hypothesize": "Suppose the bus is late.",
+    }
+    text = "\n".join([*said.values(), "So 6 times 9 is 54."])
+    judge = Judge(read_strategies(BUILT_IN), JudgeOptions(), driver=None)
+    assert judge.matches([(name, text) for name in said]) == [[one] for one in said.values()]

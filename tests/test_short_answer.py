@@ -3,7 +3,7 @@
 import pytest
 from test_guided import fixed_pack
 
-from thinkdial.methods.short_answer import wants_result_alone
+from thinkdial.methods.wording import wants_result_alone
 
 BOX = "What is 2 + 2? Put your final answer within \\boxed{}."
 LINE, LONG = "The sum is \\boxed{4}.", "To add, count on from two. So four."

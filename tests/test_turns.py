@@ -123,9 +123,7 @@ def test_steering_equals_adding_the_vector_after_the_last_layer(steered, opening
     feature = steered.pack.steering.features[0]
     reference = AutoModelForCausalLM.from_pretrained(opening_folder)
     direction = torch.from_numpy(feature.direction)
-    prompt, trace = written(
-        steered, lambda _: (yield Generate(12, steer=feature.steer("constant", 0.5)))
-    )
+    prompt, trace = written(steered, lambda _: (yield Generate(12, steer=feature.steer(0.5))))
     tokens = torch.tensor([prompt + trace.tokens])
     with torch.no_grad():
         residuals = []
@@ -140,34 +138,34 @@ def test_steering_equals_adding_the_vector_after_the_last_layer(steered, opening
     assert plain[len(prompt) - 1 : -1].argmax(1).tolist() != trace.tokens
     steerer = steered.driver.plan.engine._steerer
     last = plain[-1].numpy(), residuals[0][0, -1].numpy()
-    _, found = steerer.apply(feature.steer("constant", 0.5), *last)
+    _, found = steerer.apply(feature.steer(0.5), *last)
     assert np.allclose(found, expected[-1], atol=1e-4)
 
 
 def test_the_stored_lifts_are_the_steering_without_weights(steered):
     feature = steered.pack.steering.features[0]
-    lens = steered.driver.plan.engine._steerer._lens(feature.steer("constant", 1))
+    lens = steered.driver.plan.engine._steerer._lens(feature.steer(1))
     assert np.allclose(feature.lifts, 8 * (lens - lens.mean())[feature.tokens], atol=1e-3)
 
 
-def test_gated_steering_keeps_to_likely_tokens_and_rests_until_the_next_line(model, script):
-    line = "Let me think about the sum.\n"
-    script("<think>" + line * 3)
+def test_gated_steering_keeps_to_likely_tokens_and_rests_by_sentence_then_by_line(model, script):
+    line = "Let me think.Let me think.Let me think.\n"
+    script("<think>," + line * 4)
     runner_up, first = (model.driver.form.encode(text)[0] for text in ("4", line))
-
     push = Feature("four", None, None, np.array([runner_up, first]), np.ones(2, np.float32))
-    steers = []
+    gates = []
 
     def program(trace, kind, feature):
         yield Generate(1)
-        for instruction in steering.steer(
-            trace, feature, kind, 99, 2 * len(model.driver.form.encode(line))
-        ):
-            steers.append(instruction.steer is not None)
+        count = 1 + 3 * len(model.driver.form.encode(line))
+        for instruction in steering.steer(trace, feature, kind, 99, count):
+            if instruction.steer:
+                gates.append(("".join(trace.pieces).count("."), instruction.steer.within))
             yield instruction
 
     _, trace = written(model, lambda trace: program(trace, "gated", push))
-    assert ("".join(trace.pieces), steers) == (line * 2, [True, False] * 2)
+    assert "".join(trace.pieces) == "," + line * 3
+    assert gates == [(0, 10), (1, 10), (2, 10), (3, 10), (6, 7)]
     alone = replace(push, tokens=push.tokens[:1], lifts=push.lifts[:1], _steers={})
     _, trace = written(model, lambda trace: program(trace, "constant", alone))
     assert set("".join(trace.pieces)) == {"4"}
@@ -179,6 +177,8 @@ def test_gated_steering_keeps_to_likely_tokens_and_rests_until_the_next_line(mod
         ("Wait, maybe maybe maybe maybe it is.", True),
         ("So let me, let me, let me, let me, see", True),
         ("The problem says that it is even. Hmm, so what then? " * 5, True),
+        ("答案是零所以问题已经解决了。\n\n" * 3, True),
+        ("\\frac{1}{2} \\cdot \\frac{1}{2}\n" * 4, False),
         ("That is 2*2*2*2*2*2*2*2 = 2 \\times 2 \\times 2 \\times 2 \\times 2 \\times 8.", False),
         ("It is 2 times 2 times 2 times 2 times 2 times 2.", False),
         ("".join(f"If n = {n}, we get {n * n}, not prime.\n" for n in range(12)), False),
@@ -188,13 +188,16 @@ def test_repetition_is_told_from_arithmetic(text, is_loop):
     assert repeats(text) == is_loop
 
 
-def test_eval_sweeps_turns_and_tests_steering(cli, folder, steering_pack, script, tmp_path):
+def test_eval_sweeps_turns_and_tests_steering(
+    cli, folder, steering_pack, encoder, script, tmp_path
+):
     script("<think>\n" + RAMBLE, after_close=RAMBLE)
     (tmp_path / "sums.csv").write_text("question,answer\nWhat is 2 + 2?,4\nAnd 3 + 1?,4\n")
     flags = "--method full --cap 100 --extend 1 --extend 2 --strategy routed --strategy wait"
     flags += " --turn-tokens 64 --max-answer-tokens 3 --precision fp32 --no-text"
     flags += " --steering-test gated --steering-test keywords"
-    command = "eval", tmp_path / "sums.csv", "--out", tmp_path, *flags.split()
+    command = "eval", tmp_path / "sums.csv", "--out", tmp_path, "--judge-model", encoder
+    command += (*flags.split(),)
     for _ in range(2):
         assert cli(*command, "--model", folder, "--pack", steering_pack)[0] == 0
     lines = [line for path in tmp_path.glob("*.jsonl") for line in path.read_text().splitlines()]

@@ -2,7 +2,13 @@
 
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    GenerationConfig,
+    PreTrainedTokenizerFast,
+)
 
 CORPUS = [
     "Let me think about the sum. The first number is even, so we add it.\n\n",
@@ -41,6 +47,17 @@ def make_tokenizer(template="switch", markers=MARKERS):
     return PreTrainedTokenizerFast(
         tokenizer_object=core, eos_token="<|end|>", chat_template=TEMPLATES.get(template, template)
     )
+
+
+def make_encoder(folder):
+    tokenizer = make_tokenizer()
+    tokenizer.pad_token = "<|end|>"
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    torch.manual_seed(0)
+    config = AutoConfig.for_model("bert", vocab_size=len(tokenizer), num_attention_heads=2, **sizes)
+    AutoModel.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
 
 
 def make_model(folder, kind="smollm3", template="switch", markers=MARKERS, seed=0, **sizes):

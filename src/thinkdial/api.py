@@ -1,5 +1,6 @@
 """The model that `thinkdial.load` returns."""
 
+import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
@@ -14,7 +15,7 @@ from thinkdial.methods.estimate import estimate_length
 from thinkdial.options import AskOptions, EstimateOptions, LoadOptions
 from thinkdial.pack.finding import find_pack
 from thinkdial.pack.pack import Pack
-from thinkdial.program import Job
+from thinkdial.program import Job, Program
 from thinkdial.progress import SlowWorkBar
 from thinkdial.reply import Chunk, Estimate, Reply
 from thinkdial.sharing import run_sharing
@@ -105,10 +106,12 @@ class Model:
 
         def start(setup: Setup) -> tuple[Job, Callable[[], Estimate]]:
             found: list[Estimate] = []
-            program = estimate_length(
-                setup.draft, self.pack.predictor, setup.sampling, found.append
-            )
-            return setup.job(program), found.pop
+            estimating = estimate_length(setup.draft, self.pack.predictor, setup.sampling)
+
+            def program() -> Program:
+                found.append((yield from estimating))
+
+            return setup.job(program()), found.pop
 
         return self._outcomes(requests, start, on_step)
 
@@ -116,8 +119,10 @@ class Model:
         """All that shapes a reply. Defaults are left out, so that new options break no file."""
         made_with = options.model_dump(mode="json", exclude_defaults=True)
         made_with["method"] = options.chosen_method
-        if options.chosen_method == "guided" and options.limit:
+        if options.is_guided:
             made_with |= {"predictor": self.pack.predictor.config.kind, "pack": self.pack.digest}
+        if options.chosen_method == "auto" and options.chosen_thrift and self.pack.levels:
+            made_with["calibration"] = zlib.crc32(repr(self.pack.levels).encode())
         if options.steers:
             made_with["features"] = self.pack.steering.facts["digest"]
         if self.options.markers:
@@ -146,7 +151,8 @@ class Model:
                 yield label, error or finish()
 
     def job_for(self, setup: Setup) -> Job:
-        return setup.job(program_for(setup.draft, lambda: self.pack, self.driver.plan.has_states))
+        has_states = self.driver.plan.has_states
+        return setup.job(program_for(setup.draft, lambda: self.pack, setup.sampling, has_states))
 
     def _chunks(self, draft: Draft, job: Job) -> Generator[Chunk, None, None]:
         with closing(self.driver.steps(job, draft.take_chunks)) as steps:

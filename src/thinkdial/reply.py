@@ -39,6 +39,8 @@ class Reply:
     """The kind that guided the thinking; `text` is the portable one's."""
     turns: list[dict[str, Any]] = field(default_factory=list)
     """The added turns, each with its `strategy`, SAE `feature` and `text`."""
+    decisions: list[dict[str, Any]] = field(default_factory=list)
+    """What `auto` or `seconds` decided: `at` so many thinking tokens, `what`, and `why`."""
     tool_calls: list[dict[str, str]] = field(default_factory=list)
     """Each has a function's `name`, and its `arguments` as JSON text."""
 

@@ -113,6 +113,12 @@ class Trace:
     def starts_paragraph(self, position: int) -> bool:
         return "".join(self.pieces[max(position - 2, 0) : position]).endswith("\n\n")
 
+    @property
+    def paragraph_break(self) -> str:
+        """What the text lacks to end a paragraph."""
+        tail = "".join(self.pieces[-2:])
+        return "\n" * (2 - len(tail) + len(tail.rstrip("\n")))
+
     def starts_sentence(self, position: int) -> bool:
         if self.starts_line(position):
             return True

@@ -4,10 +4,14 @@ from itertools import product
 from typing import Any
 
 from thinkdial.errors import OptionError
-from thinkdial.options import BUDGETED, FIXED_DATE, AskOptions, EvalOptions
+from thinkdial.options import FIXED_DATE, TAKE_BUDGETS, AskOptions, EvalOptions
 
-GUIDED_ONLY = ("soft", "strength", "guide_at", "rule", "answer_style")
-CAPPED = ("full", "dynasor", "deer")
+# The options that only some methods get.
+ONLY_FOR: dict[str, tuple[str, ...]] = dict.fromkeys(
+    ("strength", "guide_at", "rule", "answer_style"), ("guided", "auto")
+)
+ONLY_FOR |= {"soft": ("guided",), "thrift": ("auto",), "without": ("auto",)}
+CAPPED = ("full", "dynasor", "deer", "auto")
 
 
 def settings_for(options: EvalOptions, common: dict[str, Any]) -> list[AskOptions]:
@@ -21,10 +25,8 @@ def settings_for(options: EvalOptions, common: dict[str, Any]) -> list[AskOption
         if not all("=" in pair for pair in pairs):
             raise OptionError(f"method: write NAME or NAME,option=value, one a flag (got {text!r})")
         own = {k.replace("-", "_"): v for k, _, v in (pair.partition("=") for pair in pairs)}
-        shared = {k: v for k, v in given.items() if method == "guided" or k not in GUIDED_ONLY}
-        cap = options.cap if method in CAPPED else None
-        budgets = options.budget if method in BUDGETED and options.budget else [cap]
-        for budget, added in product(budgets, _extensions(options)):
+        shared = {k: v for k, v in given.items() if method in ONLY_FOR.get(k, [method])}
+        for budget, added in product(_budgets(method, options), _extensions(options)):
             setting = AskOptions.parse(shared | {"method": method, "budget": budget} | added | own)
             if budget and "budget" not in own:
                 # Turns come on top, so that the thinking before them is the same as without.
@@ -32,10 +34,18 @@ def settings_for(options: EvalOptions, common: dict[str, Any]) -> list[AskOption
                 setting = setting.model_copy(update={"budget": budget + more})
             if setting.extends or not added:
                 settings.append(setting)
-    if options.budget and not any(setting.method in BUDGETED for setting in settings):
-        raise OptionError(f"budget applies to {', '.join(BUDGETED)}; cap limits the other methods")
+    if options.budget and not any(setting.method in TAKE_BUDGETS for setting in settings):
+        raise OptionError(
+            f"budget applies to {', '.join(TAKE_BUDGETS)}; cap limits the other methods"
+        )
     # Only neighbours share tokens, so settings with one prompt stand together.
     return sorted(dict.fromkeys(settings), key=lambda s: (s.system or "", s.method == "off"))
+
+
+def _budgets(method: str, options: EvalOptions) -> list[int | None]:
+    budgets = options.budget if method in TAKE_BUDGETS else ()
+    caps = [options.cap] if options.cap and method in CAPPED else []
+    return [*budgets, *caps] or [None]
 
 
 def _extensions(options: EvalOptions) -> list[dict[str, Any]]:

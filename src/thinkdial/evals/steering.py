@@ -9,7 +9,7 @@ from sacrebleu import sentence_bleu
 from thinkdial.api import Model
 from thinkdial.evals.ledger import Ledger
 from thinkdial.evals.problems import OnFault, Problem
-from thinkdial.judge import Judge
+from thinkdial.judge.judge import Judge
 from thinkdial.methods.loops import repeats
 from thinkdial.options import AskOptions, EvalOptions
 

@@ -11,8 +11,10 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
 
+from thinkdial.api import Model
 from thinkdial.driver import Driver
 from thinkdial.errors import InputError, OptionError
+from thinkdial.fit.calibrating import calibrate, unseen_problems
 from thinkdial.fit.collect import collect
 from thinkdial.fit.examples import Examples
 from thinkdial.fit.problem import Problem, questions_in
@@ -24,11 +26,11 @@ from thinkdial.fit.store import TraceStore
 from thinkdial.fit.train import ONE_IN, TrainStage
 from thinkdial.fit.training import Trainer
 from thinkdial.options import FitOptions, LoadOptions
-from thinkdial.pack.pack import MANIFEST, add_steering, read_manifest
+from thinkdial.pack.pack import MANIFEST, add_calibration, add_steering, read_manifest
 
 # One process may finish collecting long before another.
 LONGEST_WAIT = timedelta(days=7)
-LENGTH_STAGES = ("length", "collect", "train")
+STEERING_STAGES = ("steering", "sae", "recall", "effect", "correction")
 
 
 def run_stages(out: Path, options: FitOptions, loading: LoadOptions) -> None:
@@ -48,7 +50,7 @@ def run_stages(out: Path, options: FitOptions, loading: LoadOptions) -> None:
     chosen_strategies(options)
     if options.sae:
         read_directions(options.sae, get_driver().checkpoint.shape)
-    if stage != "train" and not get_driver().plan.has_states:
+    if stage not in ("train", "calibrate") and not get_driver().plan.has_states:
         options = _without_states(options, get_driver().plan.name, store)
     if stage == "steering":
         get_driver().checkpoint.check_made_for(read_manifest(out)["model"], f"the pack {out}")
@@ -73,13 +75,16 @@ def run_stages(out: Path, options: FitOptions, loading: LoadOptions) -> None:
                 json.dumps({name: pack.manifest[name] for name in ("data", "held_out")}, indent=1)
             )
             print(f"Wrote the pack {out}")
-    if stage not in (*LENGTH_STAGES, "all") or (stage == "all" and store.has_states):
+    if stage in STEERING_STAGES or (stage == "all" and store.has_states):
         _fit_steering(out, store, options, get_driver(), accelerator)
+    if stage in ("all", "calibrate") and accelerator.is_main_process:
+        model = Model(loading.model_copy(update={"pack": str(out)}), get_driver())
+        _calibrate(out, store, options, model)
     accelerator.end_training()
 
 
 def _without_states(options: FitOptions, engine: str, store: TraceStore) -> FitOptions:
-    if options.predictor not in (None, "text") or options.stage not in ("all", *LENGTH_STAGES):
+    if options.predictor not in (None, "text") or options.stage in STEERING_STAGES:
         raise OptionError(f"{engine} shows no hidden states, so only predictor text can be fitted")
     if store.keys() and store.has_states:
         raise OptionError(f"{engine} cannot add hidden states to {store.folder}; choose a --store")
@@ -103,6 +108,17 @@ def _fit_steering(
     if steering:
         add_steering(out, steering)
         print(f"Added {len(steering.features)} features and a router to {out}")
+
+
+def _calibrate(out: Path, store: TraceStore, options: FitOptions, model: Model) -> None:
+    if problems := unseen_problems(store, options):
+        add_calibration(out, calibrate(model, problems, store.folder / "calibration", options))
+        print(f"Added the calibration of auto to {out}")
+        return
+    lack = "the data has no problem with a right answer that is not in the store"
+    if options.stage != "all":
+        raise InputError(lack)
+    print(f"auto is not calibrated: {lack}", file=sys.stderr)
 
 
 def _collect(

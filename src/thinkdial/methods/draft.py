@@ -1,5 +1,6 @@
 """A reply in progress, and its text as it becomes final."""
 
+from dataclasses import replace
 from typing import Any
 
 from thinkdial.chat.grammar import Shape
@@ -19,8 +20,10 @@ class Draft:
         """The system prompt and the last message."""
         self.ended: Ending = "natural"
         self.probe_tokens = 0
-        self.kept = 0
-        """Thinking tokens that are set aside for turns yet to come."""
+        self.turns_to_come = options.turns if options.extends else 0
+        self.aim: int | None = None
+        """A length of thinking that guidance steers for, short of the budget."""
+        self.decisions: list[dict[str, Any]] = []
         self.turns: list[dict[str, Any]] = []
         self.brisk = self.led_in = self.short_answer = False
         self.predictor: str | None = None
@@ -44,6 +47,18 @@ class Draft:
         return self.limits.total - len(self.trace) - self.probe_tokens
 
     @property
+    def kept(self) -> int:
+        """Thinking tokens that are set aside for turns yet to come."""
+        return self.turns_to_come and self.turns_to_come * self.options.turn_share(
+            self.limits.ceiling
+        )
+
+    @property
+    def tokens_to_aim(self) -> int:
+        left = self.budget_left
+        return left if self.aim is None else min(self.aim - self.trace.thinking_tokens, left)
+
+    @property
     def budget_left(self) -> int:
         """Thinking tokens to the budget, or to the ceiling if that is nearer."""
         budget = self.limits.ceiling if self.options.limit is None else self.options.limit
@@ -63,6 +78,18 @@ class Draft:
     @property
     def is_calling(self) -> bool:
         return self.shape.call is not None and self.trace.call_start is not None
+
+    def lower_ceiling(self, tokens: int) -> None:
+        self.limits = replace(self.limits, ceiling=min(self.limits.ceiling, tokens))
+
+    def lower_budget(self, tokens: int) -> None:
+        if (limit := self.options.limit) is None or tokens < limit:
+            self.options = self.options.model_copy(update={"budget": tokens})
+            if not self.options.soft:
+                self.lower_ceiling(tokens)
+
+    def decide(self, what: str, why: str) -> None:
+        self.decisions.append({"at": self.trace.thinking_tokens, "what": what, "why": why})
 
     def has_stopped(self) -> bool:
         """Whether the answer has met a stop string."""
@@ -128,6 +155,7 @@ class Draft:
             seed=self.seed,
             predictor=self.predictor,
             turns=self.turns,
+            decisions=self.decisions,
             tool_calls=self.tool_calls,
         )
 

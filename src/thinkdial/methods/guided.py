@@ -8,8 +8,8 @@ import numpy as np
 
 from thinkdial.methods import landing
 from thinkdial.methods.draft import Draft
-from thinkdial.methods.frame import Thinker, write_reply
-from thinkdial.methods.short_answer import short_answer, wants_result_alone
+from thinkdial.methods.frame import Thinker, leave_be, write_reply
+from thinkdial.methods.short_answer import answers_shortly, short_answer
 from thinkdial.pack.moment import Moment
 from thinkdial.pack.pack import Pack
 from thinkdial.program import Choose, Generate, Insert, Pause, Peek, Program
@@ -24,24 +24,21 @@ FLOOR = 0.05
 
 def guided_reply(draft: Draft, after: Thinker, pack: Pack) -> Program:
     draft.predictor = pack.predictor.config.kind
-    style, is_landing = draft.options.answer_style, draft.options.rule == "landing"
-    is_short = style == "short" or (
-        style == "auto" and is_landing and _strength(draft) and wants_result_alone(draft.request)
-    )
 
     def conclude(draft: Draft) -> Program:
         yield from after(draft)
-        if is_short:
+        if answers_shortly(draft):
             yield from short_answer(draft)
 
     return write_reply(draft, conclude, partial(guided, pack=pack))
 
 
-def guided(draft: Draft, pack: Pack) -> Program:
+def guided(draft: Draft, pack: Pack, at_pause: Thinker = leave_be) -> Program:
     """Pause at each boundary and reweight the next token. At strength 0 this is `cut`."""
     at_boundary = _boundary(draft)
     peek = Peek(None) if draft.options.rule == "paper" else Peek()
     while _strength(draft) and not draft.led_in:
+        yield from at_pause(draft)
         # A pause is not kept in a variable, since it holds on to its whole batch's states.
         yield reweigh(draft, pack, (yield peek))
         if not at_boundary():
@@ -52,7 +49,7 @@ def guided(draft: Draft, pack: Pack) -> Program:
 def reweigh(draft: Draft, pack: Pack, pause: Pause) -> Choose | Insert:
     """Equation 4: the model's probabilities times each token's chance of finishing in time."""
     length = pack.predictor.at(Moment(draft.trace, draft.request, pause), pause.candidates)
-    log_chances = length.log_cdf(math.log(draft.budget_left + 2)).float().numpy()
+    log_chances = length.log_cdf(math.log(draft.tokens_to_aim + 2)).float().numpy()
     closes = pause.candidates == draft.trace.form.closer[0]
     draft.mark("guided", 1)
     if draft.options.annotate:

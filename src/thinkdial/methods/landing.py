@@ -49,16 +49,23 @@ def is_last_stretch(draft: Draft) -> bool:
 def lead_in(draft: Draft, pack: Pack, pause: Pause, chance_unguided: float) -> list[int]:
     """The tokens of the final heading if now is the time for it, else none."""
     trace, left = draft.trace, draft.budget_left
-    at_paragraph = trace.starts_paragraph(len(trace))
-    at_break = at_paragraph or (is_last_stretch(draft) and trace.starts_sentence(len(trace)))
+    at = len(trace)
+    at_break = trace.starts_paragraph(at) or (is_last_stretch(draft) and trace.starts_sentence(at))
     spent = trace.thinking_tokens / max(trace.thinking_tokens + left, 1)
-    has_room = left >= LEAST_LEFT or draft.options.soft
-    if not (pack.readiness and at_break and has_room and spent >= SPENT[0]):
+    if not (pack.readiness and at_break and spent >= SPENT[0] and may_conclude(draft)):
         return []
-    recent = "".join(trace.pieces[-LAST_STRETCH:])
-    if (chance_unguided >= LIKELY and not is_last_stretch(draft)) or FINAL_HEADING in recent:
+    if chance_unguided >= LIKELY and not is_last_stretch(draft):
         return []
     if pack.readiness.at(Moment(trace, draft.request, pause)) < np.interp(spent, SPENT, READINESS):
         return []
-    gap = "" if at_paragraph else "\n" if recent.endswith("\n") else "\n\n"
-    return trace.form.encode(gap + FINAL_HEADING)
+    return heading(trace)
+
+
+def may_conclude(draft: Draft) -> bool:
+    """Whether the final line has room, and has not just been written."""
+    has_room = draft.budget_left >= LEAST_LEFT or draft.options.soft
+    return has_room and FINAL_HEADING not in "".join(draft.trace.pieces[-LAST_STRETCH:])
+
+
+def heading(trace: Trace) -> list[int]:
+    return trace.form.encode(trace.paragraph_break + FINAL_HEADING)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 CHECK_EVERY = 16
 WINDOW = 2048
@@ -10,6 +11,10 @@ LEAST_SPAN = 256
 LEAST_REPEATS = 4
 # In a short text: up to four words said four times running, or too few runs of words that are new.
 STAMMER = re.compile(r"(?<![\w\\])((?:[^\W\d_]{2,}[\s,.?!]+){1,4})\1{3}", re.IGNORECASE)
+# Or one sentence three times running, in any script. LaTeX's commands are not its letters.
+SENTENCE_END = re.compile(r"[.?!\u3002\uff01\uff1f\n]+\s*")
+LETTER = re.compile(r"\\[a-zA-Z]+|([^\W\d_])")
+LEAST_LETTERS = 8
 WORD = re.compile(r"[^\W\d_]{2,}\W?")
 RUN_WORDS, LEAST_RUNS, LEAST_NEW = 4, 16, 0.5
 
@@ -28,7 +33,9 @@ def is_looping(tokens: Sequence[int]) -> bool:
 
 def repeats(text: str) -> bool:
     """Whether a short text stammers or goes in circles. Arithmetic, however regular, does not."""
-    if STAMMER.search(text):
+    runs_of_one = ((said, len(list(run))) for said, run in groupby(SENTENCE_END.split(text)))
+    thrice = ("".join(LETTER.findall(said)) for said, count in runs_of_one if count >= 3)
+    if STAMMER.search(text) or any(len(letters) >= LEAST_LETTERS for letters in thrice):
         return True
     words = text.casefold().split()
     runs = zip(*(words[start:] for start in range(RUN_WORDS)), strict=False)

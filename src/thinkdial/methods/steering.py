@@ -1,32 +1,50 @@
 """How one added turn starts, and how its first tokens are steered."""
 
+import itertools
+from collections.abc import Callable
+from functools import partial
+
 from thinkdial.chat.trace import Trace
 from thinkdial.pack.features import Feature
-from thinkdial.program import Generate, Insert, Program
+from thinkdial.program import Generate, Insert, Program, Steer, never
 
 OPENER = "Wait"
-# Gated steering rests for the remainder of a line once it has written one of this many top tokens.
+# Gated steering rests once it has written one of this many top tokens.
 GATE_TOKENS = 30
+# Its first few rests end with the sentence, and later ones with the line.
+EAGER_TIMES = 4
+# It draws among tokens this near to the unsteered best. A sentence can start in many more ways.
+GATE_NATS, OPENING_NATS = 7.0, 10.0
 
 
 def open_turn(trace: Trace) -> Program:
-    tail = "".join(trace.pieces[-2:])
-    breaks = len(tail) - len(tail.rstrip("\n"))
-    yield Insert(trace.form.encode("\n" * (2 - breaks) + OPENER))
+    yield Insert(trace.form.encode(trace.paragraph_break + OPENER))
 
 
 def steer(trace: Trace, feature: Feature, kind: str, strength: float, count: int) -> Program:
     """Write `count` tokens, or fewer if the thinking ends."""
-    end, push = len(trace) + count, feature.steer(kind, strength)
-    own = set(feature.tokens[:GATE_TOKENS].tolist()) if kind == "gated" else set()
+    end, own = len(trace) + count, set(feature.tokens[:GATE_TOKENS].tolist())
 
-    def has_spoken() -> bool:
-        return trace.tokens[-1] in own or not trace.is_thinking
+    def is_over() -> bool:
+        return not trace.is_thinking or len(trace) >= end
 
-    def has_ended_line() -> bool:
-        return trace.starts_line(len(trace)) or not trace.is_thinking
+    def write(until: Callable[[], bool], push: Steer | None = None) -> Program:
+        if not (is_over() or until()):
+            yield Generate(end - len(trace), until=lambda: is_over() or until(), steer=push)
 
-    while trace.is_thinking and len(trace) < end:
-        yield Generate(end - len(trace), until=has_spoken, steer=push)
-        if not has_ended_line():
-            yield Generate(end - len(trace), until=has_ended_line)
+    if kind != "gated":
+        yield from write(never, feature.steer(strength))
+        return
+    yield Generate(1)  # The opener's comma.
+    for times in itertools.count():
+        if is_over():
+            return
+        is_eager = times < EAGER_TIMES
+        yield Generate(1, steer=feature.steer(strength, OPENING_NATS if is_eager else GATE_NATS))
+        yield from write(lambda: trace.tokens[-1] in own, feature.steer(strength, GATE_NATS))
+        wakes = trace.starts_sentence if times + 1 < EAGER_TIMES else trace.starts_line
+        yield from write(partial(_holds_at_end, wakes, trace))
+
+
+def _holds_at_end(condition: Callable[[int], bool], trace: Trace) -> bool:
+    return condition(len(trace))

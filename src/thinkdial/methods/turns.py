@@ -1,7 +1,7 @@
 """SAE-Scaling's algorithm 2: when the thinking stops, add turns that are steered to a strategy."""
 
 import random
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import Any
 
 from thinkdial.chat.trace import Kind, Phase
@@ -15,49 +15,43 @@ from thinkdial.program import Generate, Instruction, Peek, Program, Rewind
 
 
 class Turns:
-    def __init__(
-        self, draft: Draft, get_steering: Callable[[], Steering], has_states: bool
-    ) -> None:
+    def __init__(self, draft: Draft, found: Steering | None, has_states: bool) -> None:
+        """Without features, the turns are not steered."""
         options = self._options = draft.options
-        self._steering = get_steering() if options.steers else None
-        self._features = _features(self._steering, options) if self._steering else []
+        self._steering = found
+        self._features = _features(found, options) if found else []
         self._routes = has_states and options.strategy in (None, "routed")
         if options.strategy == "routed" and not has_states:
             raise OptionError(
                 "strategy routed reads hidden states, which this engine does not show; name a "
                 "strategy, or none for the feature that corrects most"
             )
-        self._share = options.turn_share(draft.limits.ceiling)
-        draft.kept = self._share * options.turns
 
     def __call__(self, draft: Draft) -> Program:
-        trace = draft.trace
-        while self._is_wanted(draft):
-            draft.kept = self._share * max(self._options.turns - len(draft.turns) - 1, 0)
+        while (len(draft.turns) < self._options.turns or self._lack(draft)) and can_reopen(draft):
+            draft.turns_to_come = max(draft.turns_to_come - 1, 0)
             if draft.thinking_room < LEAST_TURN:
                 break
-            yield Rewind(trace.thinking_end)
-            draft.ended, draft.cut_at, draft.settled_answer = "natural", None, None
-            feature, start = (yield from self._pick(draft)), len(trace)
-            strategy, index = (feature.strategy, feature.index) if feature else ("wait", None)
-            draft.mark(strategy)
-            is_last = not draft.kept and self._lack(draft) <= (self._options.turn_tokens or 2**62)
-            block = Block(draft, closing.HAND_OVER * is_last, self._options.turn_tokens)
-            yield from block.run(self._think(draft, feature))
-            text = trace.thinking_text(start, draft.cut_at)
-            draft.turns.append({"strategy": strategy, "feature": index, "text": text})
-            if not text:
+            yield from self.add_one(draft)
+            if not draft.turns[-1]["text"]:
                 break
-        draft.kept = 0
+        draft.turns_to_come = 0
+
+    def add_one(self, draft: Draft) -> Program:
+        trace = draft.trace
+        yield Rewind(trace.thinking_end)
+        draft.ended, draft.cut_at, draft.settled_answer = "natural", None, None
+        feature, start = (yield from self._pick(draft)), len(trace)
+        strategy, index = (feature.strategy, feature.index) if feature else ("wait", None)
+        draft.mark(strategy)
+        is_last = not draft.kept and self._lack(draft) <= (self._options.turn_tokens or 2**62)
+        block = Block(draft, closing.HAND_OVER * is_last, self._options.turn_tokens)
+        yield from block.run(self._think(draft, feature))
+        text = trace.thinking_text(start, draft.cut_at)
+        draft.turns.append({"strategy": strategy, "feature": index, "text": text})
 
     def _lack(self, draft: Draft) -> int:
         return max(self._options.min_thinking - draft.trace.thinking_tokens, 0)
-
-    def _is_wanted(self, draft: Draft) -> bool:
-        trace = draft.trace
-        can_reopen = Kind.THINKING in trace.kinds and trace.phase is not Phase.ANSWERING
-        is_asked = len(draft.turns) < self._options.turns or self._lack(draft) > 0
-        return is_asked and can_reopen and draft.ended != "loop"
 
     def _pick(self, draft: Draft) -> Generator[Instruction, Any, Feature | None]:
         if self._steering is None:
@@ -77,6 +71,12 @@ class Turns:
             strength = options.steer_strength * feature.facts["strengths"][kind]
             yield from steering.steer(draft.trace, feature, kind, strength, count)
         yield Generate(draft.room)
+
+
+def can_reopen(draft: Draft) -> bool:
+    trace = draft.trace
+    is_before_answer = Kind.THINKING in trace.kinds and trace.phase is not Phase.ANSWERING
+    return is_before_answer and draft.ended != "loop"
 
 
 def _features(found: Steering, options: AskOptions) -> list[Feature]:

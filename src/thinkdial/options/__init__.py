@@ -6,6 +6,7 @@ from thinkdial.options.asking import (
     LEAST_TURN,
     NO_LIMIT,
     PICKERS,
+    TAKE_BUDGETS,
     AskOptions,
     EstimateOptions,
     Method,
@@ -15,7 +16,7 @@ from thinkdial.options.evaluating import EvalOptions, ReportOptions
 from thinkdial.options.fitting import FitOptions
 from thinkdial.options.judging import JudgeOptions
 from thinkdial.options.loading import DEFAULT_MODEL, LoadOptions
-from thinkdial.options.serving import Effort, ServeOptions
+from thinkdial.options.serving import THRIFTS, Effort, ServeOptions
 
 __all__ = [
     "BUDGETED",
@@ -24,6 +25,8 @@ __all__ = [
     "LEAST_TURN",
     "NO_LIMIT",
     "PICKERS",
+    "TAKE_BUDGETS",
+    "THRIFTS",
     "AskOptions",
     "Effort",
     "EstimateOptions",

@@ -12,10 +12,13 @@ from thinkdial.options.base import Options, Real, Text, Whole, as_list, json_tex
 NO_LIMIT = -1
 # Some templates print the date. A fixed one keeps a collection or an evaluation repeatable.
 FIXED_DATE = datetime.date(2026, 1, 15)
-Method = Literal["guided", "cut", "instant", "full", "off", "nothinking", "dynasor", "deer"]
+Method = Literal["guided", "auto", "cut", "instant", "full", "off", "nothinking", "dynasor", "deer"]
+# The methods that need a budget, and those that work toward one.
 BUDGETED = ("guided", "cut", "instant")
+TAKE_BUDGETS = (*BUDGETED, "auto")
 # Values of `strategy` that name no strategy.
 PICKERS = ("routed", "random", "wait")
+DEFAULT_THRIFT = 3
 TURN_RESERVE = 512
 # Less room than this is no turn.
 LEAST_TURN = 24
@@ -37,8 +40,10 @@ class AskOptions(EstimateOptions):
 
     budget: Whole | None = Field(default=None, ge=NO_LIMIT)
     """The most thinking tokens. 0 switches thinking off; -1 sets no limit."""
+    seconds: Real | None = Field(default=None, gt=0, le=10**6)
+    """A budget in time, which is turned into tokens at the engine's rate as the reply starts."""
     method: Method | None = None
-    """Default: guided with a budget, full without."""
+    """Default: auto with a thrift, else guided with a budget and full without."""
     soft: bool = False
     """Guide toward the budget but allow thinking past it."""
     max_tokens: Whole | None = Field(default=None, ge=1)
@@ -86,6 +91,12 @@ class AskOptions(EstimateOptions):
     answer_style: Literal["auto", "short", "long"] = "auto"
     """short has guided answer with the result that its thinking ends on; long lets the model work
     through it again. auto is short where the question asks for a boxed answer and no more."""
+    thrift: Real | None = Field(default=None, ge=0, le=1000)
+    """For auto: the points of accuracy that a thousand more tokens must be worth. Default: 3."""
+    without: Annotated[
+        tuple[Literal["skip", "aim", "exit", "turn"], ...], BeforeValidator(as_list)
+    ] = ()
+    """A lever that auto must not use."""
     extend: Whole | None = Field(default=None, ge=0, le=1000)
     """Turns of thinking to add after the model stops. Default: 0, or 1 if a strategy is given."""
     strategy: Annotated[Text, AfterValidator(str.casefold)] | None = None
@@ -98,7 +109,7 @@ class AskOptions(EstimateOptions):
     steering: SteeringKind = "gated"
     """gated rests once a line has taken up the strategy; constant is SAE-Scaling as published;
     keywords is its baseline, for a named strategy."""
-    steer_tokens: Whole = Field(default=512, ge=1)
+    steer_tokens: Whole = Field(default=128, ge=1)
     """How many of a turn's first tokens are steered."""
     steer_strength: Real = Field(default=1, ge=0, le=100)
     """Multiplies each feature's own strength."""
@@ -151,11 +162,27 @@ class AskOptions(EstimateOptions):
 
     @property
     def chosen_method(self) -> Method:
-        return self.method or ("full" if self.limit is None else "guided")
+        if self.method or self.thrift is not None:
+            return self.method or "auto"
+        return "guided" if self._has_budget else "full"
+
+    @property
+    def chosen_thrift(self) -> float:
+        return DEFAULT_THRIFT if self.thrift is None else self.thrift
+
+    @property
+    def _has_budget(self) -> bool:
+        return self.limit is not None or self.seconds is not None
+
+    @property
+    def is_guided(self) -> bool:
+        """Whether the pack's predictor shapes the thinking."""
+        method = self.chosen_method
+        return (method == "auto" or (method == "guided" and self._has_budget)) and self.budget != 0
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.method in BUDGETED and self.budget is None:
+        if self.method in BUDGETED and self.budget is None and not self.seconds:
             raise ValueError(f"method {self.method} needs a budget")
         if self.soft and self.chosen_method != "guided":
             raise ValueError("soft needs a budget and the guided method")

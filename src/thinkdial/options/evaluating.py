@@ -16,9 +16,9 @@ class EvalOptions(JudgeOptions):
     """A method, with options of its own if wanted: guided,guide_at=token. Default: full and off,
     and with a budget cut and guided too."""
     budget: tuple[Annotated[Whole, Field(ge=1)], ...] = ()
-    """A budget for guided, cut and instant, before any added turns."""
+    """A budget for guided, auto, cut and instant, before any added turns."""
     cap: Whole | None = Field(default=None, ge=1)
-    """The most thinking tokens for full, dynasor and deer, before any added turns."""
+    """The most thinking tokens for full, auto, dynasor and deer, before any added turns."""
     extend: tuple[Annotated[Whole, Field(ge=1)], ...] = ()
     """Also run each setting with this many added turns."""
     strategy: Texts = ()

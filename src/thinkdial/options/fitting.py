@@ -21,10 +21,19 @@ class FitOptions(JudgeOptions):
     store: Location | None = None
     """The folder for collected traces. Default: the pack's path with .store added."""
     stage: Literal[
-        "all", "length", "collect", "train", "steering", "sae", "recall", "effect", "correction"
+        "all",
+        "length",
+        "collect",
+        "train",
+        "steering",
+        "sae",
+        "recall",
+        "effect",
+        "correction",
+        "calibrate",
     ] = "all"
     """length is collect and train. steering is sae, recall, effect, correction and the router; the
-    name of one of those stops after it."""
+    name of one of those stops after it. calibrate measures auto."""
     thinking_cap: Whole = Field(default=3072, ge=8)
     """Thinking is cut off here, and the trace is fitted as censored."""
     answer_cap: Whole = Field(default=1024, ge=1)
@@ -68,3 +77,5 @@ class FitOptions(JudgeOptions):
     """The longest turn there."""
     features_kept: Whole = Field(default=3, ge=1)
     """Features of each strategy that go into the pack."""
+    calibration_problems: Whole = Field(default=150, ge=1)
+    """How many more problems of the data auto is calibrated on."""

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from thinkdial.options.base import Options, Text
+from thinkdial.options.base import Location, Options
 
 
 class JudgeOptions(Options):
@@ -12,12 +12,12 @@ class JudgeOptions(Options):
 
     judge: Annotated[str, Field(pattern="^https?://")] | None = None
     """The base URL of an OpenAI-compatible server, whose key is read from THINKDIAL_JUDGE_KEY.
-    Default: the loaded model judges."""
-    judge_model: Text | None = None
-    """The model to ask there."""
+    Default: a small encoder judges here."""
+    judge_model: Location | None = None
+    """The model to ask there; without a judge, the encoder's hub id or folder."""
 
     @model_validator(mode="after")
     def _check_judge(self) -> Self:
-        if (self.judge is None) != (self.judge_model is None):
-            raise ValueError("judge and judge_model must be given together")
+        if self.judge and not self.judge_model:
+            raise ValueError("judge needs a judge_model")
         return self

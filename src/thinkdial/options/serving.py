@@ -9,6 +9,7 @@ from thinkdial.options.base import Options, Real, Text, Whole
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 EFFORTS = dict(zip(get_args(Effort), (0, 128, 512, 1024, 4096, 8192, NO_LIMIT), strict=True))
+THRIFTS = {"minimal": 40, "low": 12, "medium": 3, "high": 1, "xhigh": 0.3, "max": 0}
 
 
 class ServeOptions(Options):

@@ -13,8 +13,6 @@ from thinkdial.pack.router import Router
 from thinkdial.program import Steer
 from thinkdial.strategies import Strategy
 
-# Gated steering draws only among tokens within this many nats of the unsteered best.
-GATE_NATS = 7.0
 MOST_CACHED = 8
 
 
@@ -31,16 +29,15 @@ class Feature:
     """Their change in logit at strength 1, for an engine that has no weights at hand."""
     facts: dict[str, Any] = field(default_factory=dict)
     """What fitting found: `strengths` for each kind of steering, `effect` and so on."""
-    _steers: dict[tuple[str, float], Steer] = field(default_factory=dict, repr=False)
+    _steers: dict[tuple[float, float | None], Steer] = field(default_factory=dict, repr=False)
 
-    def steer(self, kind: str, strength: float) -> Steer:
+    def steer(self, strength: float, within: float | None = None) -> Steer:
         """One object for equal requests, so that they share their tokens and the engine's work."""
-        if (steer := self._steers.get((kind, strength))) is None:
+        if (steer := self._steers.get((strength, within))) is None:
             if len(self._steers) >= MOST_CACHED:
                 self._steers.clear()
-            within = GATE_NATS if kind == "gated" else None
             steer = Steer(self.direction, self.tokens, self.lifts, strength, within)
-            self._steers[kind, strength] = steer
+            self._steers[strength, within] = steer
         return steer
 
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from thinkdial.errors import PackError
 from thinkdial.files.atomic import write_atomically
+from thinkdial.pack.calibration import Level
 from thinkdial.pack.features import Steering
 from thinkdial.pack.predictors import PREDICTORS, LengthPredictor, PredictorConfig
 from thinkdial.pack.readiness import Readiness
@@ -69,6 +70,8 @@ class Pack:
     """Absent if the pack's problems had no gold answers."""
     manifest: dict[str, Any]
     features: Steering | None = None
+    levels: tuple[Level, ...] = ()
+    """What `auto` was calibrated on, if it was."""
 
     @property
     def digest(self) -> str:
@@ -94,10 +97,11 @@ class Pack:
             parts.load_state_dict(_read_weights(folder, manifest["digest"]))
             if section := manifest.get("steering"):
                 steering = Steering.unpack(section, _read_weights(folder, section["digest"]))
+            levels = tuple(Level(**one) for one in manifest.get("auto", {}).get("levels", ()))
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise PackError(f"the pack {folder} is damaged: {error}") from None
         parts.to(device).eval().requires_grad_(False)
-        return cls(predictor, readiness, manifest, steering)
+        return cls(predictor, readiness, manifest, steering, levels)
 
     def save(self, folder: Path) -> None:
         """Features that the folder has for the same model stay."""
@@ -118,6 +122,11 @@ def add_steering(folder: Path, steering: Steering) -> None:
     old, (section, tensors) = read_manifest(folder), steering.pack_up()
     section["digest"] = _write_weights(folder, tensors)
     _replace_manifest(folder, old, old | {"steering": section})
+
+
+def add_calibration(folder: Path, section: dict[str, Any]) -> None:
+    old = read_manifest(folder)
+    _replace_manifest(folder, old, old | {"auto": section})
 
 
 def _parts(predictor: LengthPredictor, readiness: Readiness | None) -> nn.ModuleDict:

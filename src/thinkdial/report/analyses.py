@@ -25,6 +25,7 @@ def all_analyses(results: TaskResults) -> list[Table]:
             reflection_words(results),
             change_in_length(results),
             differences("Variants of guided (the paper's tables 4 and 5)", ablations),
+            differences("Variants of auto", comparing.against_budget_rival(results, "auto")),
         ]
 
 

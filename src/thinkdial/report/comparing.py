@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from thinkdial.intervals import Interval, bootstrap, mean_interval
 from thinkdial.report.results import Setting, TaskResults, common_problems
 
+OURS = ("guided", "auto")
+
 
 class Difference(NamedTuple):
     setting: Setting
@@ -36,9 +38,10 @@ def against_full(results: TaskResults) -> list[Difference]:
 
 
 def against_budget_rival(results: TaskResults, method: str) -> list[Difference]:
-    """Each guided setting against `method` at the same budget."""
-    guided = [setting for setting in results.settings if setting.method == "guided"]
-    pairs = ((setting, results.nearest(setting, method, setting.budget)) for setting in guided)
+    """Our methods against a rival at the same budget, or one of them against its variants."""
+    wanted = (method,) if method in OURS else OURS
+    ours = [setting for setting in results.settings if setting.method in wanted]
+    pairs = ((setting, results.nearest(setting, method, setting.budget)) for setting in ours)
     return [
         difference(setting, rival) for setting, rival in pairs if rival and rival is not setting
     ]

@@ -24,6 +24,7 @@ STYLE: Any = {
 }
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = {"guided": "#D55E00", "cut": "#0072B2", "instant": "#56B4E9", "full": "#000000"} | {
+    "auto": "#7B3294",
     "off": "#777777",
     "nothinking": "#E69F00",
     "dynasor": "#CC79A7",

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from thinkdial.errors import InputError
 from thinkdial.files.records import read_records
-from thinkdial.options import BUDGETED, NO_LIMIT, AskOptions
+from thinkdial.options import NO_LIMIT, TAKE_BUDGETS, AskOptions
 from thinkdial.reply import without_text
 
-ORDER = ("off", "nothinking", "instant", "cut", "guided", "dynasor", "deer", "full")
+ORDER = ("off", "nothinking", "instant", "cut", "guided", "auto", "dynasor", "deer", "full")
 LONGEST_VALUE = 24
 USUAL_PREDICTOR = "compact"
 Record = dict[str, Any]
@@ -37,7 +37,7 @@ class Setting:
     def budget(self) -> int | None:
         """Before any added turns. None for a method that has at most a cap."""
         budget = self.options.get("budget", NO_LIMIT)
-        if self.method not in BUDGETED or budget == NO_LIMIT:
+        if self.method not in TAKE_BUDGETS or budget == NO_LIMIT:
             return None
         turns = AskOptions(extend=self.turns, turn_tokens=self.options.get("turn_tokens"))
         return int(budget - self.turns * turns.turn_share(budget))
@@ -145,8 +145,8 @@ def _variant(setting: Setting, settings: Sequence[Setting]) -> str:
                 return []
             case "budget":  # A budget is in the name already, and a cap is not.
                 return [o for o in kin if o.turns == setting.turns and setting.budget is None]
-            case "features":
-                return [other for other in settings if "features" in other.options]
+            case "features" | "calibration":
+                return [other for other in settings if name in other.options]
             case "predictor":
                 return [] if options[name] == USUAL_PREDICTOR else kin
             case "pack":

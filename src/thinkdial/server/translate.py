@@ -6,7 +6,7 @@ from typing import Any
 
 from thinkdial.chat.prompt import Messages
 from thinkdial.errors import InputError, OptionError
-from thinkdial.options import BUDGETED, NO_LIMIT, AskOptions, ServeOptions
+from thinkdial.options import BUDGETED, NO_LIMIT, THRIFTS, AskOptions, ServeOptions
 from thinkdial.server.schema import ASKED, ChatFields, Message, NamedChoice
 
 BUDGETS = (
@@ -37,16 +37,27 @@ def options_of(request: ChatFields, defaults: Mapping[str, Any], serve: ServeOpt
             raise OptionError("response_format.json_schema is missing")
         values["json_schema"] = form.json_schema.schema_ if form.json_schema else {"type": "object"}
 
-    budget = values["budget"] = _budget(request, defaults.get("budget"), serve.efforts)
+    efforts, default = serve.efforts, defaults.get("budget")
+    if _method(values) == "auto" and (effort := _agreed(request, EFFORTS)) in THRIFTS:
+        efforts[effort] = default or NO_LIMIT
+        if "thrift" not in request.model_fields_set:
+            values["thrift"] = THRIFTS[effort]
+    budget = values["budget"] = _budget(request, default, efforts)
     if budget is None and defaults.get("method") in BUDGETED:
         values["budget"] = NO_LIMIT
     if serve.cap is not None:
         if values.get("soft"):
             raise OptionError(f"soft is not allowed here: thinking is capped at {serve.cap} tokens")
         if budget in (None, NO_LIMIT):
-            return AskOptions.parse({"method": "full"} | values | {"budget": serve.cap})
+            return AskOptions.parse(values | {"method": _method(values), "budget": serve.cap})
         values["budget"] = min(budget, serve.cap)
     return AskOptions.parse(values)
+
+
+def _method(values: Mapping[str, Any]) -> str:
+    """As it would be with no budget in tokens."""
+    choosing = {name: values.get(name) for name in ("method", "thrift", "seconds")}
+    return AskOptions.model_construct(**choosing).chosen_method
 
 
 def _budget(request: ChatFields, default: int | None, efforts: Mapping[str, int]) -> Any:

@@ -25,6 +25,10 @@ class Context:
     residual: Tensor
     """The last layer's state at its last token."""
 
+    @property
+    def question(self) -> str:
+        return self.trace.form.decode(self.prompt)
+
 
 class Contexts:
     """A seeded order, with one context to a problem. A higher count extends it."""

@@ -27,12 +27,12 @@ from thinkdial.fit.steering.selection import Selection
 from thinkdial.fit.steering.trials import Trials
 from thinkdial.fit.store import TraceStore
 from thinkdial.grading.maths import MathGrader
-from thinkdial.judge import Judge
+from thinkdial.judge.judge import Judge
 from thinkdial.options import AskOptions, FitOptions
 from thinkdial.pack.features import Feature, Steering
 from thinkdial.strategies import BUILT_IN, Strategy, count_words, keywords_of, read_strategies
 
-# How many batches of candidates a strategy may use up before it is given up.
+# How many batches of candidates a strategy may use up in looking for enough features.
 MOST_ROUNDS = 4
 WORD_SAMPLE = 200
 
@@ -127,10 +127,11 @@ class Pipeline:
             return bool(feature.facts.get("effect", -2) >= options.least_effect)
 
         for start in range(0, MOST_ROUNDS * options.candidates, options.candidates):
-            served = {feature.strategy for feature in tried if passes(feature)}
+            passed = Counter(feature.strategy for feature in tried if passes(feature))
             batch = [
                 feature
-                for name in candidates.keys() - served
+                for name in candidates
+                if passed[name] < min(options.features_kept, options.finalists)
                 for feature in candidates[name][start : start + options.candidates]
             ]
             if batch:

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from thinkdial.chat.format import ThinkingFormat
-from thinkdial.fit.steering.lens import Lens
+from thinkdial.fit.steering.lens import ROWS, Lens
 from thinkdial.pack.features import Feature
 
 # The paper's rule: this many keywords among a feature's top tokens, each above this logit.
 TOP_TOKENS, LEAST_KEYWORDS, LEAST_LOGIT = 10, 2, 0.1
-KEPT_TOKENS = 256
+KEPT_TOKENS, SIFTING_TOKENS = 256, 4096
 
 
 class Recall:
@@ -24,6 +24,12 @@ class Recall:
         self._spellings = defaultdict(list)
         for token, text in enumerate(self._texts):
             self._spellings[text.strip().casefold()].append(token)
+        # A keyword that is not on top even among these tokens is not worth the whole vocabulary.
+        some = torch.arange(min(SIFTING_TOKENS, lens.vocabulary))
+        tops = (
+            lens.logits(rows, some).topk(TOP_TOKENS + 1).values for rows in directions.split(ROWS)
+        )
+        self._bars = torch.cat([top[:, -1:] for top in tops]).clamp(min=LEAST_LOGIT)
 
     def tokens_of(self, keywords: Sequence[str]) -> Tensor:
         return torch.tensor(
@@ -33,8 +39,7 @@ class Recall:
     def candidates(self, strategy: str, keywords: Sequence[str]) -> list[Feature]:
         """Best first. Those with one keyword follow the paper's, for a search that must widen."""
         wanted = self.tokens_of(keywords)
-        # Only a feature that lifts some keyword is worth the whole vocabulary.
-        lifting = (self._lens.logits(self._directions, wanted) > LEAST_LOGIT).any(1).nonzero()[:, 0]
+        lifting = (self._lens.logits(self._directions, wanted) > self._bars).any(1).nonzero()[:, 0]
         found = []
         tops = self._lens.top(self._directions[lifting], KEPT_TOKENS)
         for index, (logits, tokens) in zip(lifting.tolist(), tops, strict=True):

@@ -1,5 +1,6 @@
 """Narrows the recalled features: by strength, by causal effect, and by corrected answers."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from thinkdial.fit.steering.contexts import Context
 from thinkdial.fit.steering.trials import Trial, Trials
-from thinkdial.judge import Judge
+from thinkdial.judge.judge import Judge
 from thinkdial.methods.loops import repeats
 from thinkdial.options import FitOptions
 from thinkdial.pack.features import Feature
@@ -18,7 +19,7 @@ STRENGTHS = {
     "constant": (0.25, 0.2, 0.15, 0.1, 0.05, 0.02),
     "keywords": (12.0, 10.0, 8.0, 6.0, 4.0, 2.0),
 }
-LONGEST_EXAMPLE = 160
+LONGEST_EXAMPLE, QUOTED_WORDS = 160, 3
 
 
 class Selection:
@@ -72,8 +73,16 @@ class Selection:
                 "effect": round(float(np.sign(gains).mean()), 3),
                 "success": round(float((gains > 0).mean()), 3),
                 "gain": round(float(gains.mean()), 3),
-                "example": next(iter(after[gains.argmax()]), "")[:LONGEST_EXAMPLE],
+                "example": self._example(after, gains),
             }
+
+    def _example(self, found: Sequence[list[str]], gains: NDArray[np.int64]) -> str:
+        """Packs get shared, so it must not quote its question."""
+        for place in np.argsort(-gains, kind="stable"):
+            for sentence in found[place]:
+                if not _runs(sentence) & _runs(self._contexts[place].question):
+                    return sentence[:LONGEST_EXAMPLE]
+        return ""
 
     def corrections(
         self, features: Sequence[Feature], wrong: Sequence[Context]
@@ -85,6 +94,11 @@ class Selection:
         outcomes = self._trials.run(trials, "Correcting")
         right = np.array([outcome["correct"] for outcome in outcomes]).reshape(len(wrong), -1)
         return right[:, 1:], right[:, 0]
+
+
+def _runs(text: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"\w+", text.casefold())
+    return set(zip(*(words[start:] for start in range(QUOTED_WORDS)), strict=False))
 
 
 def most_correcting(features: Sequence[Feature], right: NDArray[np.bool_], count: int) -> list[int]:

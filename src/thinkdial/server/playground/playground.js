@@ -40,7 +40,7 @@ class Pane {
 
   async ask(content, signal) {
     const counts = this.part(".counts");
-    for (const name of [".thinking", ".answer"]) this.part(name).replaceChildren();
+    for (const name of [".thinking", ".answer", ".decisions"]) this.part(name).replaceChildren();
     Object.assign(counts, { className: "counts", textContent: "Waiting…" });
     const forecasts = [], budget = this.budget;
     const [method, strategy] = ["method", "strategy"].map((name) => this.part(`[name=${name}]`).value || null);
@@ -56,6 +56,8 @@ class Pane {
         if (delta.reasoning || delta.content) counts.textContent = "Writing…";
         if (finish_reason)
           counts.textContent = `${facts.thinking_tokens} thinking tokens, ${facts.total_tokens} in all; ended ${facts.ended}`;
+        for (const { at, what, why } of facts.decisions ?? [])
+          this.part(".decisions").appendChild(document.createElement("li")).textContent = `At ${at}, ${what}: ${why}`;
       }
     } catch (error) {
       if (signal.aborted) counts.textContent = "Stopped";

@@ -1,0 +1,1 @@
+"""Says which sentences of a text use a strategy."""
