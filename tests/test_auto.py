@@ -197,7 +197,7 @@ def test_calibration_uses_unseen_problems_once(cli, opening_folder, pack, traces
     out, store = shutil.copytree(pack, tmp_path / "pack"), tmp_path / "store"
     shutil.copytree(f"{pack}.store", store)
     (fresh := tmp_path / "fresh.csv").write_text(
-        "question,answer\nWhat is 1 + 2?,3\nWhat is 9 - 2?,7\n"
+        "question,answer\nWhat is 1 + 2?,3\nWhat is 9 - 2?,7\n" + "#" * 9000 + ",1\n"
     )
     flags = "--stage calibrate --precision fp32 --thinking-cap 128 --answer-cap 4"
     command = "fit", "--out", out, "--store", store, "--model", opening_folder, *flags.split()

@@ -1,7 +1,9 @@
 """The calibrate stage: what each budget buys `auto`, on problems that the pack has not seen."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -9,6 +11,8 @@ from typing import Any
 from tabulate import tabulate
 
 from thinkdial.api import Model
+from thinkdial.driver import Driver
+from thinkdial.errors import ThinkdialError
 from thinkdial.files.records import RecordFile
 from thinkdial.fit.problem import Problem, question_of, questions_in
 from thinkdial.fit.sources import load_problems
@@ -21,13 +25,22 @@ from thinkdial.progress import SlowWorkBar
 HALVINGS = 4
 
 
-def unseen_problems(store: TraceStore, options: FitOptions) -> list[Problem]:
+def unseen_problems(store: TraceStore, options: FitOptions, driver: Driver) -> list[Problem]:
     """The next ones in the data's order that have a right answer and are not in the store."""
+
+    def can_be_asked(problem: Problem) -> bool:
+        try:
+            driver.set_up(problem.question, AskOptions())
+        except ThinkdialError as error:
+            print(f"Skipped {problem.source} {problem.id}: {error}", file=sys.stderr)
+            return False
+        return True
+
     seen = set(questions_in(store.keys()))
     enough = options.model_copy(update={"limit": len(seen) + options.calibration_problems})
     by_question = {question_of(problem.key): problem for problem in load_problems(enough)}
     fresh = [p for name, p in by_question.items() if name not in seen and p.gold is not None]
-    return fresh[: options.calibration_problems]
+    return list(islice(filter(can_be_asked, fresh), options.calibration_problems))
 
 
 def calibrate(

@@ -111,7 +111,7 @@ def _fit_steering(
 
 
 def _calibrate(out: Path, store: TraceStore, options: FitOptions, model: Model) -> None:
-    if problems := unseen_problems(store, options):
+    if problems := unseen_problems(store, options, model.driver):
         add_calibration(out, calibrate(model, problems, store.folder / "calibration", options))
         print(f"Added the calibration of auto to {out}")
         return

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from functools import partial
 
 from thinkdial.chat.trace import Trace
 from thinkdial.pack.features import Feature
@@ -42,9 +41,7 @@ def steer(trace: Trace, feature: Feature, kind: str, strength: float, count: int
         is_eager = times < EAGER_TIMES
         yield Generate(1, steer=feature.steer(strength, OPENING_NATS if is_eager else GATE_NATS))
         yield from write(lambda: trace.tokens[-1] in own, feature.steer(strength, GATE_NATS))
-        wakes = trace.starts_sentence if times + 1 < EAGER_TIMES else trace.starts_line
-        yield from write(partial(_holds_at_end, wakes, trace))
-
-
-def _holds_at_end(condition: Callable[[int], bool], trace: Trace) -> bool:
-    return condition(len(trace))
+        if times + 1 < EAGER_TIMES:
+            yield from write(lambda: trace.starts_sentence(len(trace)))
+        else:
+            yield from write(lambda: trace.starts_line(len(trace)))

@@ -60,7 +60,8 @@ class Turns:
             dice = random.Random(f"{draft.seed} {draft.request} {len(draft.turns)}")
             return dice.choice(self._features)
         if not self._routes:
-            return max(self._features, key=lambda feature: feature.facts.get("correction", 0))
+            merit = "effect" if self._options.strategy else "correction"
+            return max(self._features, key=lambda feature: feature.facts.get(merit, 0))
         return self._steering.route((yield Peek()).state([-1])[0], self._features)
 
     def _think(self, draft: Draft, feature: Feature | None) -> Program:
