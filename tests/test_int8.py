@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from llvmlite.binding import get_host_cpu_features
-from test_engine import QUESTIONS, run_programs
+from test_engine import QUESTIONS, count_rows, run_programs
 
 import thinkdial
 from thinkdial.engines.local.attention import CacheShape, FloatStorage
@@ -95,3 +95,16 @@ def test_replies_do_not_depend_on_the_batch(opening_folder):
     options = {"seed": 5, "max_tokens": 100}
     together = model.ask_many(QUESTIONS * 5, **options)
     assert together == [model.ask(question, **options) for question in QUESTIONS] * 5
+
+
+@pytest.mark.parametrize("method", ["full", "guided", "dynasor", "auto"])
+def test_guessed_tokens_save_steps_and_change_nothing(opening_folder, pack, monkeypatch, method):
+    model = thinkdial.load(opening_folder, pack=pack, precision="int8")
+    steps = count_rows(monkeypatch, model)
+    # So few tokens are likely that many guesses are right, and many wrong.
+    options = {"method": method, "budget": 150, "max_tokens": 400, "seed": 1, "temperature": 1}
+    options["logit_bias"] = dict.fromkeys(model.driver.form.encode("two.\n\n"), 30)
+    guessed, fewer = model.ask_many(QUESTIONS[:2], **options), len(steps)
+    monkeypatch.setattr(model.driver.plan.engine.runner, "free_rows", 1)
+    assert model.ask_many(QUESTIONS[:2], **options) == guessed
+    assert fewer < 0.9 * (len(steps) - fewer)

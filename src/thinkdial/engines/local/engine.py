@@ -1,6 +1,8 @@
 """The local engine's loop: schedule, run, update."""
 
 import threading
+from collections.abc import Sequence
+from itertools import zip_longest
 
 from thinkdial.engines.local.batch import Batch, Segment
 from thinkdial.engines.local.pages import PAGE, Cache, PagePool
@@ -44,22 +46,47 @@ class LocalEngine:
             planned = self.scheduler.schedule()
             if not planned:
                 return
+            guesses = self._guesses(planned)
             segments = [
-                Segment(r.context(len(r.cache), len(r.cache) + n), len(r.cache), r.cache.pages)
-                for r, n in planned
+                Segment(r.context(len(r.cache), len(r.cache) + n) + g, len(r.cache), r.cache.pages)
+                for (r, n), g in zip(planned, guesses, strict=True)
             ]
             batch = Batch(segments)
-            caught_up = [len(r.cache) + n == len(r) for r, n in planned]
-            output = self.runner.run(batch, (batch.ends[caught_up] - 1).tolist())
+            wanted = [
+                range(end - len(guess) - (len(r.cache) + n == len(r)), end)
+                for (r, n), guess, end in zip(planned, guesses, batch.ends, strict=True)
+            ]
+            output = self.runner.run(batch, [row for rows in wanted for row in rows])
 
             logits = iter(output.logits)
-            for (request, _), segment, end, is_ready in zip(
-                planned, segments, batch.ends, caught_up, strict=True
-            ):
-                request.cache.tokens += segment.tokens
-                self._show_observer(request, segment, output, end)
-                if is_ready:
-                    self._resume(request, Outlook(next(logits), output, end - 1))
+            for (request, count), segment, rows in zip(planned, segments, wanted, strict=True):
+                request.cache.tokens += segment.tokens[:count]
+                self._show_observer(request, segment, output, rows.stop)
+                outlooks = [Outlook(next(logits), output, row) for row in rows]
+                self._advance(request, outlooks, segment.tokens[count:])
+
+    def _guesses(self, planned: list[tuple[Request[Cache], int]]) -> list[list[int]]:
+        """For the rows that a small step gets for nothing."""
+        share = (self.runner.free_rows - sum(count for _, count in planned)) // len(planned)
+        return [
+            # A cache gives back the pages past its end, so a guess stays on the last one.
+            r.guess(min(share, -len(r) % PAGE))
+            if share > 0 and len(r.cache) + count == len(r) and not r.job.observer
+            else []
+            for r, count in planned
+        ]
+
+    def _advance(
+        self, request: Request[Cache], outlooks: list[Outlook], guess: Sequence[int]
+    ) -> None:
+        """The program goes on for as long as it writes the guessed tokens and nothing else."""
+        cache = request.cache
+        for outlook, token in zip_longest(outlooks, guess):
+            length = len(cache)
+            self._resume(request, outlook)
+            if len(cache) != length or request.context(length, length + 2) != [token]:
+                return
+            cache.tokens.append(token)
 
     def _show_observer(
         self, request: Request[Cache], segment: Segment, output: Output, end: int

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thinkdial.engines.interpreter import Interpreter, Steps
+from thinkdial.engines.local.guessing import Guesser
 from thinkdial.engines.local.runner import Output
 from thinkdial.engines.local.steering import Steering
 from thinkdial.program import Generate, Job, Pause, Probe, Probed
@@ -42,6 +43,7 @@ class Request(Interpreter, Generic[Kept]):
         self._branch: list[int] = []
         self._left_out = 0
         self._outlook: Outlook | None = None
+        self._guesser = Guesser()
 
     def __len__(self) -> int:
         return self.trunk + len(self._branch)
@@ -58,6 +60,9 @@ class Request(Interpreter, Generic[Kept]):
             tokens += part[max(start, 0) : min(max(end, 0), size)]
             start, end = start - size, end - size
         return tokens
+
+    def guess(self, most: int) -> list[int]:
+        return self._guesser.guess(self.context, len(self), most)
 
     def _write(self, token: int) -> None:
         self.job.trace.append(token)

@@ -37,6 +37,9 @@ class Output:
 
 
 class Runner:
+    free_rows = 1
+    """A step of this many tokens takes little longer than a step of one."""
+
     def __init__(self, model: Any, storage: Storage, device: torch.device) -> None:
         self.model, self.storage, self.device = model, storage, device
         # Hooks, because the last of transformers' `hidden_states` is taken after the final norm.

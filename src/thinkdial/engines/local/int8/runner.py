@@ -4,10 +4,13 @@ import numba
 import torch
 
 from thinkdial.engines.local.batch import Batch
+from thinkdial.engines.local.int8.tile import ROWS
 from thinkdial.engines.local.runner import Output, Runner
 
 
 class Int8Runner(Runner):
+    free_rows = ROWS
+
     def run(self, batch: Batch, rows: list[int]) -> Output:
         """PyTorch and Numba each have a pool of threads, which would spin against the other."""
         threads = torch.get_num_threads()
