@@ -1,16 +1,14 @@
 """The portable pack, and checkpoints in the layout of Budget Guidance's authors."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
 import tiny
 import torch
-from safetensors.torch import load_file, save_file
 from test_engine import run_programs
 from torch.nn.functional import softplus
-from transformers import AutoModelForCausalLM, BertConfig, BertModel
+from transformers import AutoModelForCausalLM
 
 import thinkdial
 from thinkdial import PackError
@@ -76,20 +74,7 @@ def test_a_source_that_is_held_out_is_scored_unseen(cli, folder, tmp_path):
 
 @pytest.fixture
 def released(opening_folder, tmp_path):
-    """A made-up checkpoint, and the predictor as its authors compute it."""
-    torch.manual_seed(0)
-    folder = shutil.copytree(opening_folder, tmp_path / "released")
-    tensors = load_file(folder / "model.safetensors")
-    vocabulary, width = tensors["lm_head.weight"].shape
-    bert = BertConfig(
-        hidden_size=128, num_hidden_layers=2, num_attention_heads=2, intermediate_size=512
-    )
-    parts = torch.nn.Module()
-    parts.encoder = torch.nn.Sequential(torch.nn.Linear(width, 128), BertModel(bert).encoder)
-    parts.cls_token = torch.nn.Parameter(torch.randn(1, 1, width))
-    parts.alpha_head, parts.lam_head = (torch.nn.Linear(128, vocabulary, bias=False) for _ in "12")
-    save_file(tensors | parts.state_dict(), folder / "model.safetensors")
-    return folder, parts.eval().requires_grad_(False)
+    return tmp_path / "released", tiny.make_released(opening_folder, tmp_path / "released")
 
 
 def test_a_released_checkpoint_predicts_as_its_authors_compute(released, opening_folder):

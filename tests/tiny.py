@@ -1,11 +1,16 @@
 """Tiny random models with a real tokenizer and chat template, written to a folder."""
 
+import shutil
+
 import torch
+from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForCausalLM,
+    BertConfig,
+    BertModel,
     GenerationConfig,
     PreTrainedTokenizerFast,
 )
@@ -85,3 +90,20 @@ def make_model(folder, kind="smollm3", template="switch", markers=MARKERS, seed=
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def make_released(model, folder):
+    """Writes a made-up Budget Guidance checkpoint, and returns its predictor."""
+    torch.manual_seed(0)
+    shutil.copytree(model, folder)
+    tensors = load_file(folder / "model.safetensors")
+    vocabulary, width = tensors["lm_head.weight"].shape
+    bert = BertConfig(
+        hidden_size=128, num_hidden_layers=2, num_attention_heads=2, intermediate_size=512
+    )
+    parts = torch.nn.Module()
+    parts.encoder = torch.nn.Sequential(torch.nn.Linear(width, 128), BertModel(bert).encoder)
+    parts.cls_token = torch.nn.Parameter(torch.randn(1, 1, width))
+    parts.alpha_head, parts.lam_head = (torch.nn.Linear(128, vocabulary, bias=False) for _ in "12")
+    save_file(tensors | parts.state_dict(), folder / "model.safetensors")
+    return parts.eval().requires_grad_(False)

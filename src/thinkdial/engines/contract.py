@@ -1,29 +1,56 @@
 """What the driver needs from an engine, and what an engine says it can offer."""
 
-from contextlib import AbstractContextManager
-from typing import Any, Protocol
+import threading
+from abc import ABC, abstractmethod
+from typing import Any, Generic, Protocol, TypeVar
 
 import torch
 
+from thinkdial.engines.interpreter import Interpreter
 from thinkdial.program import Job
 
+Running = TypeVar("Running", bound=Interpreter)
 
-class Engine(Protocol):
+
+class Engine(ABC, Generic[Running]):
     """Jobs join and leave between steps. Any thread may step the engine, and all jobs advance."""
 
-    @property
-    def lock(self) -> AbstractContextManager[Any]: ...
+    def __init__(self) -> None:
+        self.lock = threading.Condition()
+        self._requests: dict[Job, Running] = {}
 
     @property
     def fullness(self) -> float:
         """The share of the cache that is in use, as far as the engine knows."""
+        return 0.0
 
-    def submit(self, job: Job) -> None: ...
+    def submit(self, job: Job) -> None:
+        with self.lock:
+            self._requests[job] = request = self._open(job)
+            self._start(request)
 
     def release(self, job: Job) -> None:
         """End a job, finished or not, and free what it holds."""
+        with self.lock:
+            if (request := self._requests.pop(job, None)) is not None:
+                self._close(request)
+                job.done = True
 
+    @abstractmethod
     def step(self) -> None: ...
+
+    @abstractmethod
+    def _open(self, job: Job) -> Running: ...
+
+    @abstractmethod
+    def _close(self, request: Running) -> None: ...
+
+    def _start(self, request: Running) -> None:
+        self._resume(request)
+
+    def _resume(self, request: Running, news: Any = None) -> None:
+        if not request.resume(news):
+            self.release(request.job)
 
 
 class Plan(Protocol):
@@ -44,4 +71,4 @@ class Plan(Protocol):
         """The most tokens of cache that one request can hold."""
 
     @property
-    def engine(self) -> Engine: ...
+    def engine(self) -> Engine[Any]: ...

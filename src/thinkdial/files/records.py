@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import FileLock, Timeout
-
 from thinkdial.errors import InputError
+from thinkdial.files.atomic import naming
+from thinkdial.files.locking import sole_writer
 
 FORMAT = 1
 FIRST_BYTES = b'{"id": '
@@ -23,19 +23,15 @@ class RecordFile:
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._path.with_name(f".{self._path.name}.lock"), timeout=0)
         with ExitStack() as stack:
-            try:
-                stack.enter_context(lock)
-            except Timeout:
-                raise InputError(f"another run is writing {self._path}") from None
+            stack.enter_context(sole_writer(self._path))
             self._file = stack.enter_context(self._path.open("a+b"))
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        with naming(self._path):
+            self._stack.close()
 
     def finished(self) -> Iterator[dict[str, Any]]:
         """The records so far. Read them all before adding: this drops one that a kill cut short."""
@@ -72,9 +68,10 @@ class RecordFile:
 
     def add(self, row_id: str | int, fields: dict[str, Any]) -> None:
         record = {"id": row_id, **fields, "options": self._options, "format": FORMAT}
-        self._file.write(json.dumps(record, default=str).encode() + b"\n")
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        with naming(self._path):
+            self._file.write(json.dumps(record, default=str).encode() + b"\n")
+            self._file.flush()
+            os.fsync(self._file.fileno())
 
 
 def read_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:

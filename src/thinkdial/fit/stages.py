@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import timedelta
 from functools import cache, partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 from thinkdial.api import Model
 from thinkdial.driver import Driver
 from thinkdial.errors import InputError, OptionError
+from thinkdial.files.locking import sole_writer
 from thinkdial.fit.calibrating import calibrate, unseen_problems
 from thinkdial.fit.collect import collect
 from thinkdial.fit.examples import Examples
@@ -42,9 +44,23 @@ def run_stages(out: Path, options: FitOptions, loading: LoadOptions) -> None:
     waiting = InitProcessGroupKwargs(timeout=LONGEST_WAIT)
     accelerator = Accelerator(cpu=on_cpu, kwargs_handlers=[waiting])
     store = TraceStore(Path(options.store or f"{out.resolve()}.store").expanduser())
-
     if accelerator.num_processes > 1:
         loading = loading.model_copy(update={"device": str(accelerator.device)})
+    with ExitStack() as locks:
+        if accelerator.is_main_process:
+            for folder in {out.resolve(), store.folder.resolve()}:
+                locks.enter_context(sole_writer(folder))
+        _in_order(out, store, options, loading, accelerator)
+    accelerator.end_training()
+
+
+def _in_order(
+    out: Path,
+    store: TraceStore,
+    options: FitOptions,
+    loading: LoadOptions,
+    accelerator: Accelerator,
+) -> None:
     get_driver, stage = cache(partial(Driver, loading)), options.stage
     # Faults in these should not wait for hours of collecting.
     chosen_strategies(options)
@@ -57,30 +73,35 @@ def run_stages(out: Path, options: FitOptions, loading: LoadOptions) -> None:
 
     if stage in ("all", "length", "collect"):
         _collect(store, options, get_driver, accelerator)
-        accelerator.wait_for_everyone()
-        accelerator.print(f"{store.folder} holds {len(store.keys())} traces")
     if stage in ("all", "length", "train"):
-        kind, form = options.predictor or ("compact" if store.has_states else "text"), None
-        if kind == "text":
-            model, what = store.header()["model"], f"the trace store {store.folder}"
-            get_driver().checkpoint.check_made_for(model, what, by_shape=True)
-            form = get_driver().form
-        else:
-            store.require_states()
-        examples = Examples(store, form, options.hold_out)
-        pack = TrainStage(store, examples, kind, options, Trainer(accelerator, options.seed)).run()
-        if accelerator.is_main_process:
-            pack.save(out)
-            print(
-                json.dumps({name: pack.manifest[name] for name in ("data", "held_out")}, indent=1)
-            )
-            print(f"Wrote the pack {out}")
+        _train(out, store, options, get_driver, accelerator)
     if stage in STEERING_STAGES or (stage == "all" and store.has_states):
         _fit_steering(out, store, options, get_driver(), accelerator)
     if stage in ("all", "calibrate") and accelerator.is_main_process:
         model = Model(loading.model_copy(update={"pack": str(out)}), get_driver())
         _calibrate(out, store, options, model)
-    accelerator.end_training()
+
+
+def _train(
+    out: Path,
+    store: TraceStore,
+    options: FitOptions,
+    get_driver: Callable[[], Driver],
+    accelerator: Accelerator,
+) -> None:
+    kind, form = options.predictor or ("compact" if store.has_states else "text"), None
+    if kind == "text":
+        model, what = store.header()["model"], f"the trace store {store.folder}"
+        get_driver().checkpoint.check_made_for(model, what, by_shape=True)
+        form = get_driver().form
+    else:
+        store.require_states()
+    examples = Examples(store, form, options.hold_out)
+    pack = TrainStage(store, examples, kind, options, Trainer(accelerator, options.seed)).run()
+    if accelerator.is_main_process:
+        pack.save(out)
+        print(json.dumps({name: pack.manifest[name] for name in ("data", "held_out")}, indent=1))
+        print(f"Wrote the pack {out}")
 
 
 def _without_states(options: FitOptions, engine: str, store: TraceStore) -> FitOptions:
@@ -139,6 +160,8 @@ def _collect(
     collect(
         driver, problems[accelerator.process_index :: accelerator.num_processes], store, options
     )
+    accelerator.wait_for_everyone()
+    accelerator.print(f"{store.folder} holds {len(store.keys())} traces")
 
 
 def _check_disk(

@@ -1,9 +1,9 @@
 """The local engine's loop: schedule, run, update."""
 
-import threading
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from thinkdial.engines.contract import Engine
 from thinkdial.engines.local.batch import Batch, Segment
 from thinkdial.engines.local.pages import PAGE, Cache, PagePool
 from thinkdial.engines.local.request import Outlook, Request
@@ -16,30 +16,25 @@ from thinkdial.program import Job
 PREFILL_TOKENS = {"cpu": 256, "mps": 512, "cuda": 2048}
 
 
-class LocalEngine:
+class LocalEngine(Engine[Request[Cache]]):
     def __init__(self, runner: Runner, pages: int, batch_size: int) -> None:
+        super().__init__()
         self.runner = runner
         self.pool = PagePool(pages, runner.storage.prepare)
         self.scheduler = Scheduler(self.pool, batch_size, PREFILL_TOKENS[runner.device.type])
         self._steerer = Steerer(runner.model)
-        self.lock = threading.RLock()
-        self._requests: dict[Job, Request[Cache]] = {}
 
     @property
     def fullness(self) -> float:
         return 1 - self.pool.free / self.pool.size
 
-    def submit(self, job: Job) -> None:
-        with self.lock:
-            request = self._requests[job] = Request(job, Cache(self.pool), self._steerer.apply)
-            self.scheduler.waiting.append(request)
-            self._resume(request, None)
+    def _open(self, job: Job) -> Request[Cache]:
+        request = Request(job, Cache(self.pool), self._steerer.apply)
+        self.scheduler.waiting.append(request)
+        return request
 
-    def release(self, job: Job) -> None:
-        with self.lock:
-            if (request := self._requests.pop(job, None)) is not None:
-                self.scheduler.remove(request)
-                job.done = True
+    def _close(self, request: Request[Cache]) -> None:
+        self.scheduler.remove(request)
 
     def step(self) -> None:
         with self.lock:
@@ -99,9 +94,8 @@ class LocalEngine:
             states = output.states(end - stop + first, end - stop + last)
             request.job.observer(first - last_of_prompt, states)
 
-    def _resume(self, request: Request[Cache], outlook: Outlook | None) -> None:
-        if not request.resume(outlook):
-            self.release(request.job)
-        elif len(request) > (capacity := self.pool.size * PAGE):
+    def _resume(self, request: Request[Cache], news: Outlook | None = None) -> None:
+        super()._resume(request, news)
+        if not request.job.done and len(request) > (capacity := self.pool.size * PAGE):
             request.job.error = NotEnoughMemoryError(f"the cache holds only {capacity:,} tokens")
             self.release(request.job)

@@ -1,6 +1,5 @@
 """Runs any architecture, one request at a time, on transformers' own cache."""
 
-import threading
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 from transformers import DynamicLayer
 
 from thinkdial.checkpoint import Checkpoint
+from thinkdial.engines.contract import Engine
 from thinkdial.engines.local.loading import choose_device, read_model
 from thinkdial.engines.local.request import Outlook, Request
 from thinkdial.engines.local.runner import Output
@@ -40,23 +40,16 @@ class OwnCache:
             self.cache, self.length = None, 0
 
 
-class PlainEngine:
-    fullness = 0.0
-
+class PlainEngine(Engine[Request[OwnCache]]):
     def __init__(self, model: Any, batch_size: int) -> None:
+        super().__init__()
         self._model, self._batch_size = model, batch_size
-        self.lock = threading.RLock()
-        self._requests: dict[Job, Request[OwnCache]] = {}
 
-    def submit(self, job: Job) -> None:
-        with self.lock:
-            request = self._requests[job] = Request(job, OwnCache(), steer_by_bias)
-            self._resume(request, None)
+    def _open(self, job: Job) -> Request[OwnCache]:
+        return Request(job, OwnCache(), steer_by_bias)
 
-    def release(self, job: Job) -> None:
-        with self.lock:
-            if self._requests.pop(job, None) is not None:
-                job.done = True
+    def _close(self, request: Request[OwnCache]) -> None:
+        request.cache.truncate(0)
 
     def step(self) -> None:
         with self.lock:
@@ -73,10 +66,6 @@ class PlainEngine:
             own.cache, own.length = out.cache, own.length + tokens.shape[1]
         logits = out.logits[:, -1].float().cpu().numpy()
         return Outlook(logits[0], Output(logits, [torch.empty(1, 0)]), 0)
-
-    def _resume(self, request: Request[OwnCache], outlook: Outlook | None) -> None:
-        if not request.resume(outlook):
-            self.release(request.job)
 
 
 class PlainPlan:

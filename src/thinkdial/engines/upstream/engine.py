@@ -1,9 +1,9 @@
 """The upstream engine's loop: wait for tokens, then let their programs go on."""
 
-import threading
 from functools import partial
 from itertools import islice
 
+from thinkdial.engines.contract import Engine
 from thinkdial.engines.upstream.dialect import Dialect
 from thinkdial.engines.upstream.request import UpstreamRequest
 from thinkdial.engines.upstream.stream import Stream
@@ -13,31 +13,25 @@ from thinkdial.program import Job
 LONGEST_STEP = 0.02
 
 
-class UpstreamEngine:
-    fullness = 0.0
-
+class UpstreamEngine(Engine[UpstreamRequest]):
     def __init__(self, dialect: Dialect, batch_size: int, context: int, vocabulary: int) -> None:
-        self.lock = threading.Condition()
-        start = partial(Stream, dialect, news=self.lock)
-        self._new = partial(UpstreamRequest, start=start, context=context, vocabulary=vocabulary)
-        self._batch_size = batch_size
-        self._requests: dict[Job, UpstreamRequest] = {}
+        super().__init__()
+        self._stream = partial(Stream, dialect, news=self.lock)
+        self._batch_size, self._context, self._vocabulary = batch_size, context, vocabulary
 
-    def submit(self, job: Job) -> None:
-        with self.lock:
-            self._requests[job] = self._new(job)
+    def _open(self, job: Job) -> UpstreamRequest:
+        return UpstreamRequest(job, self._stream, self._context, self._vocabulary)
 
-    def release(self, job: Job) -> None:
-        with self.lock:
-            if request := self._requests.pop(job, None):
-                request.close()
-                job.done = True
+    def _start(self, request: UpstreamRequest) -> None:
+        """Not before it has a place in the batch, since its first instruction calls the server."""
+
+    def _close(self, request: UpstreamRequest) -> None:
+        request.close()
 
     def step(self) -> None:
         with self.lock:
             for request in self.lock.wait_for(self._ready, LONGEST_STEP):
-                if not request.resume():
-                    self.release(request.job)
+                self._resume(request)
 
     def _ready(self) -> list[UpstreamRequest]:
         running = islice(self._requests.values(), self._batch_size)

@@ -10,8 +10,10 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
+from safetensors import SafetensorError
 from torch import Tensor
 
+from thinkdial.errors import PackError
 from thinkdial.files.atomic import write_atomically
 from thinkdial.fit.problem import question_of, questions_in
 from thinkdial.fit.steering import residuals
@@ -62,7 +64,10 @@ class SaeStage:
     def run(self, lens: Lens) -> None:
         sae = self._train()
         if self._accelerator.is_main_process:
-            sae.save_to_disk(self.folder)
+            try:
+                sae.save_to_disk(self.folder)
+            except SafetensorError as error:
+                raise PackError(f"{self.folder} cannot be written: {error}") from None
             scores = self.settings | {"k": sae.cfg.k, **self._score(sae, lens)}
             write_atomically(self._scores, json.dumps(scores, indent=1).encode())
             (self.folder / "progress.pt").unlink(missing_ok=True)
