@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 
 import accuracy
+import steering_figures
 from markup import prose, table
-from results import FOLDER
+from results import read
 
 from thinkdial.intervals import Interval
 
@@ -14,10 +15,6 @@ ROOT = Path(__file__).parents[1]
 PACKS = ROOT / "src/thinkdial/packs"
 REGION = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 PRECISIONS = {"thinkdial": "int8", "vllm": "bf16", "llama.cpp": "Q8_0", "transformers": "bf16"}
-
-
-def read(name: str) -> dict:
-    return json.loads((FOLDER / f"{name}.json").read_bytes())
 
 
 def speed() -> list[str]:
@@ -41,8 +38,9 @@ def machine() -> list[str]:
 
 def overhead() -> list[str]:
     found = read("overhead_cpu")["by_requests"]
-    rows = [[requests, f"{shares['guidance']:.2%}"] for requests, shares in found.items()]
-    return [table(["Requests", "Share of the engine's time"], rows)]
+    kinds = {"guidance": "Guidance", "gated": "Gated steering", "constant": "Constant steering"}
+    rows = [[count, *(f"{shares[k]:z.2%}" for k in kinds)] for count, shares in found.items()]
+    return [table(["Requests", *kinds.values()], rows)]
 
 
 def portable() -> list[str]:
@@ -113,6 +111,20 @@ def soak() -> list[str]:
     ]
 
 
+def server_speed() -> list[str]:
+    found = read("server_speed_cpu")
+    rates, delay = found["tokens_per_second"], found["long_prompt"]
+    return [
+        prose(f"""{found["clients"]} streaming clients get {rates["server"]:.0f} tokens a second,
+        which is {rates["server"] / rates["run"]:.0%} of the {rates["run"]:.0f} that the same
+        questions get without a server."""),
+        prose(f"""While a prompt of {delay["prompt_tokens"]:,} tokens is read, the longest wait
+        between two tokens of another stream is {delay["longest_gap"]:.2f} s. That prompt's slowest
+        chunk takes
+        {delay["longest_chunk"]:.2f} s alone."""),
+    ]
+
+
 def main() -> None:
     parts = (
         speed,
@@ -124,7 +136,9 @@ def main() -> None:
         precision,
         memory,
         soak,
+        server_speed,
         *accuracy.PARTS,
+        *steering_figures.PARTS,
     )
     by_name = {part.__name__: part for part in parts}
     (ROOT / "docs/math500.svg").write_bytes(accuracy.plot())

@@ -1,24 +1,22 @@
 """The share of decoding time that guidance and steering take, alone and in a batch."""
 
-import argparse
 import sys
 import time
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 import numpy as np
-import results
 
 import thinkdial
 from thinkdial.engines.local.request import Request
 from thinkdial.evals.problems import load_problems
 from thinkdial.methods import guided
 from thinkdial.methods.steering import GATE_NATS
-from thinkdial.options import DEFAULT_MODEL, AskOptions, EvalOptions
+from thinkdial.options import AskOptions, EvalOptions
 from thinkdial.pack.features import Feature
 from thinkdial.program import Generate
 
-STEERED_TOKENS = 24
+BUDGET, STEERED_TOKENS = 384, 24
 
 
 class Stopwatch:
@@ -89,27 +87,13 @@ def steering(model, questions: list[str]) -> dict:
     return {kind: (seconds(push)[0] - plain) / steps for kind, push in kinds.items()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", help="a file of questions and answers")
-    parser.add_argument("--budget", type=int, default=384)
-    parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--pack")
-    arguments = parser.parse_args()
-
+def measure(arguments) -> dict:
     problems = load_problems(arguments.problems, EvalOptions(limit=64), sys.exit).problems
     questions = [problem.question for problem in problems]
     model = thinkdial.load(arguments.model, pack=arguments.pack)
-    device = model.driver.plan.device.type
-    # A GPU records a graph for each size of step that it meets.
-    warm_up = (questions, arguments.budget) if device == "cuda" else (questions[:1], 4)
-    guidance(model, *warm_up)
+    guidance(model, questions[:1], 4)
     found = {
-        n: guidance(model, questions[:n], arguments.budget) | steering(model, questions[:n])
+        n: guidance(model, questions[:n], BUDGET) | steering(model, questions[:n])
         for n in (1, len(questions))
     }
-    results.save(f"overhead_{device}", {"budget": arguments.budget, "by_requests": found})
-
-
-if __name__ == "__main__":
-    main()
+    return {"budget": BUDGET, "by_requests": found}

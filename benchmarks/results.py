@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FOLDER = Path(__file__).parent / "results"
 
 
@@ -18,6 +19,10 @@ def peak_gb(who: int = resource.RUSAGE_SELF) -> float:
     return round(
         resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, 2
     )
+
+
+def read(name: str) -> dict:
+    return json.loads((FOLDER / f"{name}.json").read_bytes())
 
 
 def save(name: str, figures: dict) -> None:

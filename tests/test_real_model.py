@@ -33,6 +33,13 @@ def test_a_harder_question_gets_a_longer_estimate(model):
     assert 100 < model.estimate(EASY).median < model.estimate(HARD).median / 2
 
 
+def test_a_turn_is_routed_to_a_shipped_feature(model):
+    reply = model.ask(EASY, budget=64, extend=1, seed=0, max_answer_tokens=1)
+    (turn,) = reply.turns
+    assert turn["feature"] in [feature.index for feature in model.pack.steering.features]
+    assert turn["text"].startswith("Wait")
+
+
 def test_shipped_packs_are_small():
     assert 0 < sum(path.stat().st_size for path in SHIPPED.glob("*/*")) < 15 * 10**6
 

@@ -149,7 +149,7 @@ def test_the_stored_lifts_are_the_steering_without_weights(steered):
 
 
 def test_gated_steering_keeps_to_likely_tokens_and_rests_by_sentence_then_by_line(model, script):
-    line = "Let me think.Let me think.Let me think.\n"
+    line = "Let me.Let me.Let me.\n"
     script("<think>," + line * 4)
     runner_up, first = (model.driver.form.encode(text)[0] for text in ("4", line))
     push = Feature("four", None, None, np.array([runner_up, first]), np.ones(2, np.float32))
@@ -169,6 +169,19 @@ def test_gated_steering_keeps_to_likely_tokens_and_rests_by_sentence_then_by_lin
     alone = replace(push, tokens=push.tokens[:1], lifts=push.lifts[:1], _steers={})
     _, trace = written(model, lambda trace: program(trace, "constant", alone))
     assert set("".join(trace.pieces)) == {"4"}
+
+
+def test_a_push_that_brings_a_sentence_back_gives_way_to_a_ban(model, script):
+    sentence = model.driver.form.encode("Let me think.")
+    script("<think>," + "Let me think." * 9)
+    push = Feature("let", None, None, np.array(sentence[:1]), np.ones(1, np.float32))
+
+    def program(trace):
+        yield Generate(1)
+        yield from steering.steer(trace, push, "gated", 1, 5 * len(sentence))
+
+    _, trace = written(model, program)
+    assert trace.tokens.count(sentence[0]) == 2
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,12 @@ def is_looping(tokens: Sequence[int]) -> bool:
     return span <= len(tail) and tail[-span:-period] == tail[period - span :]
 
 
+def echoes(text: str) -> bool:
+    """Whether the last sentence of a short text has been said before in it."""
+    *earlier, last = SENTENCE_END.split(text.casefold().rstrip(".?!\n "))
+    return last in earlier and len("".join(LETTER.findall(last))) >= LEAST_LETTERS
+
+
 def repeats(text: str) -> bool:
     """Whether a short text stammers or goes in circles. Arithmetic, however regular, does not."""
     runs_of_one = ((said, len(list(run))) for said, run in groupby(SENTENCE_END.split(text)))

@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 from thinkdial.chat.trace import Trace
+from thinkdial.methods.loops import echoes
 from thinkdial.pack.features import Feature
-from thinkdial.program import Generate, Insert, Program, Steer, never
+from thinkdial.program import Generate, Insert, Program, never
 
 OPENER = "Wait"
 # Gated steering rests once it has written one of this many top tokens.
@@ -22,26 +24,34 @@ def open_turn(trace: Trace) -> Program:
 
 def steer(trace: Trace, feature: Feature, kind: str, strength: float, count: int) -> Program:
     """Write `count` tokens, or fewer if the thinking ends."""
-    end, own = len(trace) + count, set(feature.tokens[:GATE_TOKENS].tolist())
+    start, end = len(trace), len(trace) + count
+    own = frozenset(feature.tokens[:GATE_TOKENS].tolist())
 
     def is_over() -> bool:
         return not trace.is_thinking or len(trace) >= end
 
-    def write(until: Callable[[], bool], push: Steer | None = None) -> Program:
+    def is_stuck() -> bool:
+        at_break = trace.starts_sentence(len(trace))
+        return at_break and echoes(trace.thinking_text(start + 1))
+
+    def write(until: Callable[[], bool], **settings: Any) -> Program:
         if not (is_over() or until()):
-            yield Generate(end - len(trace), until=lambda: is_over() or until(), steer=push)
+            yield Generate(end - len(trace), until=lambda: is_over() or until(), **settings)
 
     if kind != "gated":
-        yield from write(never, feature.steer(strength))
+        yield from write(never, steer=feature.steer(strength))
         return
     yield Generate(1)  # The opener's comma.
     for times in itertools.count():
-        if is_over():
-            return
+        if is_over() or is_stuck():
+            break
         is_eager = times < EAGER_TIMES
         yield Generate(1, steer=feature.steer(strength, OPENING_NATS if is_eager else GATE_NATS))
-        yield from write(lambda: trace.tokens[-1] in own, feature.steer(strength, GATE_NATS))
+        push = feature.steer(strength, GATE_NATS)
+        yield from write(lambda: trace.tokens[-1] in own or is_stuck(), steer=push)
         if times + 1 < EAGER_TIMES:
             yield from write(lambda: trace.starts_sentence(len(trace)))
         else:
-            yield from write(lambda: trace.starts_line(len(trace)))
+            yield from write(lambda: trace.starts_line(len(trace)) or is_stuck())
+    # A model that has been pushed to say a thing twice would go on saying it.
+    yield from write(never, banned=own)
