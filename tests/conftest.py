@@ -2,7 +2,9 @@ import json
 import os
 import random
 import shutil
+from datetime import datetime
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 import scripted
@@ -22,6 +24,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_day():
+    """Templates write the date, so a random model's replies would change overnight."""
+    with patch("transformers.utils.chat_template_utils.datetime") as clock:
+        clock.now.return_value = datetime(2027, 1, 5)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -110,7 +110,7 @@ def test_the_plain_engine_equals_generate_through_rewinds_and_probes(tmp_path, k
         yield Probe([1, 2, 3], 4)
         yield Generate(10)
         yield Rewind(20)
-        yield Generate(20)
+        yield Generate(len(tokens) - 20)
 
     (again,) = run_programs(model, QUESTIONS[1:2], roundabout, temperature=0)
     assert again.draft.trace.tokens == tokens

@@ -59,7 +59,8 @@ class Judge:
         return Classifier(self.name, self._examples, plain)
 
     def _label(self, wanted: Iterable[str]) -> None:
-        asked = sorted(set(wanted) - self.labels.keys())
+        if not (asked := sorted(set(wanted) - self.labels.keys())):
+            return
         questions = [[*self.briefing, {"role": "user", "content": text}] for text in asked]
         for number, reply in self._ask(questions):
             found = NAME.search(reply.casefold())
