@@ -97,11 +97,14 @@ def test_the_plain_engine_equals_generate_through_rewinds_and_probes(tmp_path, k
     assert isinstance(model.driver.plan.engine, PlainEngine)
     reference = AutoModelForCausalLM.from_pretrained(tmp_path)
 
-    for setup in run_programs(model, QUESTIONS[:2], generate(40), temperature=0):
+    # On this date no model ends its reply within 40 tokens.
+    greedy = {"temperature": 0, "date": "2027-01-04"}
+    for setup in run_programs(model, QUESTIONS[:2], generate(40), **greedy):
         prompt = torch.tensor([setup.prompt])
         expected = reference.generate(prompt, do_sample=False, max_new_tokens=40)
         assert setup.draft.trace.tokens == expected[0, len(setup.prompt) :].tolist()
     tokens = setup.draft.trace.tokens
+    assert len(tokens) == 40
 
     def roundabout(trace):
         yield Generate(5)
@@ -110,9 +113,9 @@ def test_the_plain_engine_equals_generate_through_rewinds_and_probes(tmp_path, k
         yield Probe([1, 2, 3], 4)
         yield Generate(10)
         yield Rewind(20)
-        yield Generate(len(tokens) - 20)
+        yield Generate(20)
 
-    (again,) = run_programs(model, QUESTIONS[1:2], roundabout, temperature=0)
+    (again,) = run_programs(model, QUESTIONS[1:2], roundabout, **greedy)
     assert again.draft.trace.tokens == tokens
 
 
