@@ -230,4 +230,5 @@ def test_evaluated_turns_come_on_top_of_the_budget_and_are_reported_under_it(bud
     plain, extended = settings_for(EvalOptions(method="cut", budget=[budget], extend=[turns]), {})
     kept = turns * extended.turn_share(extended.budget)
     assert extended.budget - kept == plain.budget == budget
-    assert Setting(extended.model_dump(exclude_defaults=True)).budget == budget
+    reported = Setting(extended.model_dump(exclude_defaults=True))
+    assert (reported.budget, reported.ceiling) == (budget, extended.budget)

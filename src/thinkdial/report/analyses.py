@@ -35,7 +35,8 @@ def length_control(results: TaskResults) -> Table:
         if setting.budget is not None:
             lengths = np.array([record["thinking_tokens"] for record in setting.records])
             quartiles = (f"{value:,.0f}" for value in np.quantile(lengths, [0.25, 0.5, 0.75, 1]))
-            rows.append([setting.name, f"{np.mean(lengths <= setting.budget):.0%}", *quartiles])
+            within = np.mean(lengths <= setting.ceiling)
+            rows.append([setting.name, f"{within:.0%}", *quartiles])
     header = "Setting", "Within budget", "Lower quartile", "Median", "Upper quartile", "Longest"
     return Table("Length control (the paper's figure 4)", header, rows)
 

@@ -70,7 +70,8 @@ def accuracy_against_tokens(results: TaskResults) -> bytes:
             axes.plot(*zip(*sorted(points), strict=True), ":", color=COLOURS["cut"], zorder=1)
         axes.set_xlabel(f"Mean {kind} tokens")
     figure.axes[0].set_ylabel("Right, % (95% interval)")
-    figure.legend(loc="outside lower center", ncols=min(len(series), 4), frameon=False)
+    columns = min(len(series), 4 if max(map(len, series)) < 25 else 2)
+    figure.legend(loc="outside lower center", ncols=columns, frameon=False)
     return _svg(figure)
 
 
@@ -87,7 +88,7 @@ def thinking_against_budget(results: TaskResults) -> bytes:
         whis=(0, 100),
         medianprops={"color": "black"},
     )
-    if marks := [(s.budget, row) for row, s in enumerate(settings, 1) if s.budget is not None]:
+    if marks := [(s.ceiling, row) for row, s in enumerate(settings, 1) if s.budget is not None]:
         axes.plot(*zip(*marks, strict=True), "|", color="red", markersize=16, label="budget")
         figure.legend(frameon=False, loc="outside right upper")
     axes.invert_yaxis()

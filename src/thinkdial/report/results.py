@@ -43,6 +43,11 @@ class Setting:
         return int(budget - self.turns * turns.turn_share(budget))
 
     @property
+    def ceiling(self) -> int:
+        """Of a setting with a budget: that, and the room for its added turns."""
+        return int(self.options["budget"])
+
+    @property
     def turns(self) -> int:
         return int(self.options.get("extend", "strategy" in self.options))
 
