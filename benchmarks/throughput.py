@@ -19,10 +19,10 @@ from pathlib import Path
 import numpy as np
 import results
 import torch
+from results import DEVICE
 
 from thinkdial.options import DEFAULT_MODEL, AskOptions
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 START_SECONDS = 600
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -31,17 +31,20 @@ def is_looping(tokens: Sequence[int]) -> bool:
     return span <= len(tail) and tail[-span:-period] == tail[period - span :]
 
 
+def _is_prose(sentence: str) -> bool:
+    return len("".join(LETTER.findall(sentence))) >= LEAST_LETTERS
+
+
 def echoes(text: str) -> bool:
     """Whether the last sentence of a short text has been said before in it."""
     *earlier, last = SENTENCE_END.split(text.casefold().rstrip(".?!\n "))
-    return last in earlier and len("".join(LETTER.findall(last))) >= LEAST_LETTERS
+    return last in earlier and _is_prose(last)
 
 
 def repeats(text: str) -> bool:
     """Whether a short text stammers or goes in circles. Arithmetic, however regular, does not."""
     runs_of_one = ((said, len(list(run))) for said, run in groupby(SENTENCE_END.split(text)))
-    thrice = ("".join(LETTER.findall(said)) for said, count in runs_of_one if count >= 3)
-    if STAMMER.search(text) or any(len(letters) >= LEAST_LETTERS for letters in thrice):
+    if STAMMER.search(text) or any(count >= 3 and _is_prose(said) for said, count in runs_of_one):
         return True
     words = text.casefold().split()
     runs = zip(*(words[start:] for start in range(RUN_WORDS)), strict=False)
