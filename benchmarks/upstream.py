@@ -19,7 +19,7 @@ from thinkdial.intervals import mean_interval
 from thinkdial.options import AskOptions, EvalOptions, Method
 
 BUDGET_FIELDS = {"vLLM": "thinking_token_budget", "llama.cpp": "thinking_budget_tokens"}
-CEILING_PROBLEMS, CEILING_BUDGETS = 3, (1, 40, 150)
+CEILING_PROBLEMS, CEILING_BUDGETS = 2, (1, 40, 150)
 
 
 def ceiling(model, questions: list[str]) -> dict:
