@@ -6,19 +6,34 @@ import tiny
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from llvmlite.binding import get_host_cpu_features
+from numba import njit
 from test_engine import QUESTIONS, count_rows, run_programs
 
 import thinkdial
 from thinkdial.engines.local.attention import CacheShape, FloatStorage
 from thinkdial.engines.local.batch import Batch, Segment
 from thinkdial.engines.local.int8.layers import Int8Linear, gated_mlp
+from thinkdial.engines.local.int8.panel import COLUMNS, ROWS
 from thinkdial.engines.local.int8.storage import Int8Storage
+from thinkdial.engines.local.int8.tile import EMITTERS, tile_product
 from thinkdial.program import Insert, Peek
 
-pytestmark = pytest.mark.skipif(
-    not get_host_cpu_features().get("avx512vnni"), reason="needs AVX-512 VNNI"
-)
+pytestmark = pytest.mark.skipif(not EMITTERS, reason="needs an x86 CPU with AVX2")
+
+
+@pytest.mark.parametrize("emit", EMITTERS, ids=lambda emit: emit.__module__.rpartition(".")[2])
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_each_instruction_set_gives_the_exact_sums(emit, accumulate):
+    product, depth = tile_product(accumulate, emit), 96
+    dice = np.random.default_rng(0)
+    rows = dice.integers(0, 256, (ROWS, depth), np.uint8)
+    columns = dice.integers(-128, 128, (COLUMNS, depth), np.int8)
+    # The extremes, at which a product of bytes would saturate.
+    rows[0], columns[0], columns[1] = 255, 127, -128
+    panel = columns.reshape(COLUMNS, -1, 4).transpose(1, 0, 2).copy()
+    sums = np.ones((ROWS, COLUMNS), np.int32)
+    njit(lambda s, r, p: product(s, 0, r, 0, p, 0, depth, depth, 0, 0))(sums, rows, panel)
+    assert np.array_equal(sums, rows.astype(int) @ columns.T + accumulate)
 
 
 def relative_error(found, expected):

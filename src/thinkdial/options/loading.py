@@ -26,7 +26,7 @@ class LoadOptions(Options):
     device: Text = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
     precision: Precision = "auto"
-    """auto is int8 on a CPU with AVX-512 VNNI, and otherwise the model's own."""
+    """auto is int8 on an x86 CPU with AVX2, and otherwise the model's own."""
     markers: tuple[Text, Text] | None = None
     """The texts that open and close thinking, if they are not detected."""
     batch_size: Whole = Field(default=64, ge=1, le=4096)

@@ -11,18 +11,11 @@ from numba import prange
 from numpy.typing import NDArray
 
 from thinkdial.engines.local.int8 import simd
+from thinkdial.engines.local.int8.panel import COLUMNS, ROWS, STEP_BYTES, TILE
 from thinkdial.engines.local.int8.products import share
 from thinkdial.engines.local.int8.rounding import peak, rotate, round_signed
-from thinkdial.engines.local.int8.simd import LANES, kernel, load, parallel_kernel, store
-from thinkdial.engines.local.int8.tile import (
-    COLUMNS,
-    ROWS,
-    STEP_BYTES,
-    TILE,
-    accumulate_tile,
-    multiply_tile,
-    prefetch,
-)
+from thinkdial.engines.local.int8.simd import LANES, kernel, load, parallel_kernel, prefetch, store
+from thinkdial.engines.local.int8.tile import accumulate_tile, multiply_tile
 from thinkdial.engines.local.pages import PAGE
 
 Array = NDArray[Any]

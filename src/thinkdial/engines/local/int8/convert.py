@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from llvmlite.binding import get_host_cpu_features
 
 from thinkdial.checkpoint import Checkpoint
 from thinkdial.engines.local.attention import CacheShape
@@ -14,14 +13,15 @@ from thinkdial.engines.local.int8.layers import (
     gated_mlp,
     round_input,
 )
-from thinkdial.engines.local.int8.tile import COLUMNS
+from thinkdial.engines.local.int8.panel import COLUMNS
+from thinkdial.engines.local.int8.tile import EMITTERS
 from thinkdial.progress import SlowWorkBar
 
 
 def obstacle(config: Any, device: torch.device) -> str | None:
     """Why this model cannot run at int8 here, if it cannot."""
-    if device.type != "cpu" or not get_host_cpu_features().get("avx512vnni"):
-        return "it needs a CPU with AVX-512 VNNI"
+    if device.type != "cpu" or not EMITTERS:
+        return "it needs an x86 CPU with AVX2"
     if config.hidden_act != "silu" or getattr(config, "mlp_bias", False):
         return "it needs SiLU feed-forward layers with no bias"
     if getattr(config, "num_experts", 0):

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from thinkdial.engines.local.int8 import products
+from thinkdial.engines.local.int8.panel import COLUMNS, ROWS
 from thinkdial.engines.local.int8.simd import LANES
-from thinkdial.engines.local.int8.tile import COLUMNS, ROWS
 
 CACHE_LINE = 64
 # Columns rounded at a time while loading: few enough that their float copy stays in the cache.

@@ -10,9 +10,10 @@ from numba import prange
 from numpy.typing import NDArray
 
 from thinkdial.engines.local.int8 import simd
+from thinkdial.engines.local.int8.panel import COLUMNS, ROWS, STEP_BYTES, TILE
 from thinkdial.engines.local.int8.rounding import rotate, round_signed
 from thinkdial.engines.local.int8.simd import LANES, kernel, load, parallel_kernel, store
-from thinkdial.engines.local.int8.tile import COLUMNS, ROWS, STEP_BYTES, TILE, multiply_tile
+from thinkdial.engines.local.int8.tile import multiply_tile
 
 Array = NDArray[Any]
 ZERO_POINT = 128

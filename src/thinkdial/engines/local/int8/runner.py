@@ -4,7 +4,7 @@ import numba
 import torch
 
 from thinkdial.engines.local.batch import Batch
-from thinkdial.engines.local.int8.tile import ROWS
+from thinkdial.engines.local.int8.panel import ROWS
 from thinkdial.engines.local.runner import Output, Runner
 
 

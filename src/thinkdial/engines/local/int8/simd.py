@@ -49,9 +49,15 @@ def write(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
-def broadcast(builder: Any, scalar: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
-    return builder.shuffle_vector(builder.insert_element(empty, scalar, I32(0)), empty, INTS(None))
+def fetch(builder: Any, pointer: Any) -> None:
+    line = builder.bitcast(pointer, I8.as_pointer())
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
+
+
+def broadcast(builder: Any, scalar: Any, width: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, width), ir.Undefined)
+    firsts = ir.VectorType(I32, width)(None)
+    return builder.shuffle_vector(builder.insert_element(empty, scalar, I32(0)), empty, firsts)
 
 
 def _as_lanes(context: Any, builder: Any, kind: Any, value: Any) -> Any:
@@ -158,6 +164,16 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
         write(builder, address(context, builder, signature, args, 0), values)
 
     return types.void(array, types.intp, lanes), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching one cache line. An index past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        fetch(builder, address(context, builder, signature, args, 0))
+
+    return types.void(array, types.intp), generate
 
 
 @kernel
