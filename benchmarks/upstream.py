@@ -52,7 +52,6 @@ def own_budget(model, questions: list[str], budget: int, answer: int) -> list[tu
             max_tokens=budget + answer,
             temperature=sampling.temperature,
             top_p=sampling.top_p,
-            seed=0,
             extra_body={BUDGET_FIELDS[plan.precision]: budget, "top_k": 0, "min_p": 0},
         )
         return reply.choices[0].message.content or "", reply.usage.completion_tokens

@@ -32,7 +32,8 @@ def fake_upstream(folder, owner):
                 return
 
     def vllm(body):
-        for token, raw, _ in write(body["prompt"], body["max_tokens"], body, body["seed"]):
+        assert "seed" not in body, "a seed can crash vLLM's CPU build"
+        for token, raw, _ in write(body["prompt"], body["max_tokens"], body, len(body["prompt"])):
             best = [*raw.topk(body["logprobs"] or 0).indices.tolist(), token]
             top = {"top_logprobs": [{f"token_id:{t}": float(raw[t]) for t in best}]}
             yield {"choices": [{"token_ids": [token], "logprobs": body["logprobs"] and top}]}

@@ -9,11 +9,11 @@ class Vllm(Dialect):
     name = "vLLM"
 
     async def generate(self, ask: Ask) -> AsyncIterator[list[Step]]:
+        # No seed: a CPU build dies when it reads a seeded request's prompt in two chunks.
         body = ask.common | {
             "model": self.model,
             "prompt": ask.context,
             "max_tokens": ask.limit,
-            "seed": ask.seed,
             "top_k": max(ask.sampling.top_k, 0),
             "repetition_penalty": 1.0,
             "logit_bias": dict(ask.bias) or None,
