@@ -1,5 +1,7 @@
 """There is always an answer, and no marker leaks into it."""
 
+from unittest.mock import patch
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -142,9 +144,11 @@ def test_a_rewound_trace_equals_one_built_from_its_tokens(model, words, data):
     form = model.driver.form
     tokens = form.encode("".join(words))
     length = data.draw(st.integers(0, len(tokens)))
-    rewound, fresh = Trace(form, False, tokens), Trace(form, False, tokens[:length])
+    with patch("thinkdial.chat.trace.SAVE_EVERY", 2):
+        rewound, fresh = Trace(form, False, tokens), Trace(form, False, tokens[:length])
     rewound.rewind(length)
     for trace in rewound, fresh:
         trace.extend(form.encode("</think>So"))
     assert (rewound.kinds, rewound.pieces) == (fresh.kinds, fresh.pieces)
     assert (rewound.phase, rewound.thinking_tokens) == (fresh.phase, fresh.thinking_tokens)
+    assert dict(rewound.counts) == dict(fresh.counts)

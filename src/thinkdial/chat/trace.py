@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from copy import copy
 from enum import Enum, auto
+from operator import indexOf
 
 from tokenizers.decoders import DecodeStream
 
 from thinkdial.chat.format import Marker, ThinkingFormat
 
+# A rewind reads the reply again from the last state that was saved.
+SAVE_EVERY = 64
 QUOTES = ("`", "'", '"')
 SENTENCE_ENDS = (".", "!", "?", "。", "！", "？")  # noqa: RUF001
 
@@ -55,9 +59,6 @@ class Trace:
         for signal, markers in spellings.items():
             for marker in markers:
                 self._markers.setdefault(marker[0], []).append((marker, signal))
-        self._restart(tokens)
-
-    def _restart(self, tokens: Iterable[int]) -> None:
         self.tokens: list[int] = []
         self.kinds: list[Kind] = []
         self.pieces: list[str] = []
@@ -71,6 +72,8 @@ class Trace:
         self._in_call = False
         self._literal_openers = 0
         self._decoder = DecodeStream(skip_special_tokens=False)
+        self._saved: list[tuple[int, dict[str, object]]] = []
+        self._save()
         self.extend(tokens)
 
     def copy(self) -> "Trace":
@@ -97,7 +100,7 @@ class Trace:
     @property
     def thinking_end(self) -> int:
         """The position after the last thinking token, of which there must be one."""
-        return len(self.kinds) - self.kinds[::-1].index(Kind.THINKING)
+        return len(self.kinds) - indexOf(reversed(self.kinds), Kind.THINKING)
 
     def thinking_text(self, start: int, end: int | None = None) -> str:
         pieces = zip(self.kinds[start:end], self.pieces[start:end], strict=True)
@@ -142,6 +145,14 @@ class Trace:
                     return
             else:
                 self._take_text(waiting[0])
+        if len(self) >= self._saved[-1][0] + SAVE_EVERY:
+            self._save()
+
+    def _save(self) -> None:
+        """The lists are shared with the copy, since a rewind only has to shorten them."""
+        fields = vars(self) | {"_decoder": copy(self._decoder)}
+        del fields["_saved"]
+        self._saved.append((len(self), fields))
 
     def flush(self) -> None:
         """No more tokens will come, so an unfinished marker is text."""
@@ -149,7 +160,18 @@ class Trace:
             self._take_text(token)
 
     def rewind(self, length: int) -> None:
-        self._restart(self.tokens[:length])
+        while self._saved[-1][0] > length:
+            self._saved.pop()
+        start, fields = self._saved.pop()
+        again = self.tokens[start:length]
+        for token in self.tokens[start:]:
+            self.counts[token] -= 1
+            if not self.counts[token]:
+                del self.counts[token]
+        del self.tokens[start:], self.kinds[start:], self.pieces[start:]
+        vars(self).update(fields)
+        self._save()
+        self.extend(again)
 
     def _take_text(self, token: int) -> None:
         piece = self._decoder.step(self.form.tokenizer.backend_tokenizer, token) or ""
