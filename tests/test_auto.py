@@ -93,6 +93,8 @@ def test_a_question_with_no_one_result_is_left_as_it_is(
         ("How many primes lie below 100? Show your work.", True),
         ("Is the claim true? Put the answer in \\boxed{}.", True),
         ("What is love?", False),
+        ("A coat was 80 euros and is 15% off. What is its new price?", True),
+        ("What's a good 20-minute workout?", False),
         ("Write a function to find the 10 largest files.", False),
         ("Find the bug:\n```\nx = 1\n```", False),
         ("What is the best way to spend 3 days in Rome?", False),

@@ -16,8 +16,10 @@ ASKS_FOR_MORE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 ASKS_FOR_QUANTITY = re.compile(
-    r"""\b(?: how\s+(?:many|much|long|far|old) | what\s+is | what's
-    | find | compute | calculate | evaluate | solve | simplify )\b""",
+    r"""\b(?: how\s+(?:many|much|long|far|old) | find | compute | calculate | evaluate | solve
+    | simplify )\b | \bwhat(?:\s+is|'s)\s+(?: [-\d$(\\] | (?:the|its|his|her|their)\s+(?:\w+\s+)?
+    (?: sum | product | value | total | number | remainder | area | volume | length | probability
+    | average | mean | ratio | cost | price | speed | age )\b )""",
     re.IGNORECASE | re.VERBOSE,
 )
 IS_OPEN_ENDED = re.compile(
