@@ -19,7 +19,7 @@ from results import DEVICE
 
 # Requests, and tokens of context in each.
 DECODING = [(64, 512), (64, 2048), (8, 512), (1, 512)]
-PROMPT, STEPS = 512, 16
+PROMPT, STEPS = 512, {"cpu": 16, "cuda": 128}[DEVICE]
 REASONED, REASONED_TOKENS = 4, 384
 
 
@@ -33,6 +33,13 @@ def seconds(work) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def warmed(measure_once, *case):
+    """A GPU is slow the first time that it meets a shape."""
+    if DEVICE == "cuda":
+        measure_once(*case)
+    return measure_once(*case)
 
 
 def thinkdial_rates(arguments) -> list[float]:
@@ -54,6 +61,10 @@ def thinkdial_rates(arguments) -> list[float]:
             job.prompt = context
         list(driver.run((None, job) for job in jobs))
 
+    def empty_cache() -> None:
+        while kept := engine.scheduler._kept:
+            kept.pop().truncate(0)
+
     def decoding(requests: int, context: int) -> float:
         generate(prompts(1, 64), 1)
         kept, contexts = engine.scheduler._kept, prompts(requests, context)
@@ -63,8 +74,7 @@ def thinkdial_rates(arguments) -> list[float]:
             cache.tokens = tokens[:-1]
             cache.pages = [engine.pool.take(written) for _ in range(pages_for(context - 1))]
         rate = requests * STEPS / seconds(lambda: generate(contexts, STEPS))
-        while kept:
-            kept.pop().truncate(0)
+        empty_cache()
         return rate
 
     def reasoning() -> float:
@@ -79,8 +89,12 @@ def thinkdial_rates(arguments) -> list[float]:
             spent += time.perf_counter() - start
         return tokens / spent
 
-    rates = [decoding(*case) if case[0] > 1 else reasoning() for case in DECODING]
-    return [*rates, PROMPT / seconds(lambda: generate(prompts(1, PROMPT), 1))]
+    def prefill() -> float:
+        empty_cache()
+        return PROMPT / seconds(lambda: generate(prompts(1, PROMPT), 1))
+
+    rates = [warmed(decoding, *case) if case[0] > 1 else warmed(reasoning) for case in DECODING]
+    return [*rates, warmed(prefill)]
 
 
 @torch.inference_mode()
@@ -101,10 +115,11 @@ def transformers_rates(arguments) -> list[float]:
                 half.repeat(requests, 1, context, 1) for half in (layer.keys, layer.values)
             )
         tokens, _ = step(prompts(requests, 1), cache)
-        return requests * 4 / seconds(lambda: [step(tokens, cache) for _ in range(4)])
+        steps = range(STEPS // 4)
+        return requests * len(steps) / seconds(lambda: [step(tokens, cache) for _ in steps])
 
-    rates = [decoding(*case) for case in DECODING]
-    return [*rates, PROMPT / seconds(lambda: step(prompts(1, PROMPT)))]
+    rates = [warmed(decoding, *case) for case in DECODING]
+    return [*rates, PROMPT / warmed(seconds, lambda: step(prompts(1, PROMPT)))]
 
 
 def vllm_rates(arguments) -> list[float]:

@@ -23,7 +23,8 @@ def compare(model, reference, prompt: list[int], reply: list[int]) -> dict[str, 
     )
     batch = Batch([Segment(tokens, 0, range(pages_for(len(tokens))))])
     rounded = model.driver.plan.engine.runner.run(batch, rows)
-    p, q = exact.logits[0].float().log_softmax(-1), torch.from_numpy(rounded.logits).log_softmax(-1)
+    ours = torch.stack([torch.from_numpy(rounded.logits.whole(n)) for n in range(len(rows))])
+    p, q = exact.logits[0].float().log_softmax(-1), ours.log_softmax(-1)
 
     predictor, means = model.pack.predictor, []
     for layers in [state[0] for state in exact.hidden_states[1:]], rounded.layers[1:]:

@@ -12,6 +12,7 @@ import thinkdial
 from thinkdial import ModelError, NotEnoughMemoryError, OptionError
 from thinkdial.engines.local import memory
 from thinkdial.engines.local.engine import PREFILL_TOKENS
+from thinkdial.engines.local.logits import SHORTLIST
 from thinkdial.options import AskOptions
 from thinkdial.program import Generate, Insert, Peek, Probe
 from thinkdial.sampling import Sampling
@@ -201,6 +202,14 @@ def test_seeds_repeat_and_differ(thinker):
     first = thinker.ask("Why?", max_tokens=40)
     assert thinker.ask("Why?", max_tokens=40, seed=first.seed) == first
     assert len({thinker.ask("Why?", max_tokens=40, seed=s).answer for s in range(4)}) == 4
+
+
+@pytest.mark.parametrize("options", [{"temperature": 0}, {"min_p": 0.3}, {"presence_penalty": 1}])
+def test_a_shortlist_of_logits_changes_no_reply(thinker, monkeypatch, options):
+    options = options | {"budget": 80, "max_answer_tokens": 20, "seed": 0}
+    expected = thinker.ask_many(QUESTIONS[:3], **options)
+    monkeypatch.setitem(SHORTLIST, thinker.driver.plan.device.type, 4)
+    assert thinker.ask_many(QUESTIONS[:3], **options) == expected
 
 
 def test_the_date_can_be_fixed(model):

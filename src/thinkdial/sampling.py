@@ -31,6 +31,12 @@ class Sampling:
     penalties: Penalties | None = None
     """The engine applies them first, so guidance sees their effect."""
 
+    @property
+    def reach(self) -> float:
+        """No token further under the best logit is ever drawn."""
+        nats = min(NEGLIGIBLE, -math.log(self.min_p)) if self.min_p else NEGLIGIBLE
+        return nats * self.temperature
+
     def weigh(self, logits: NDArray[np.float32]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """The indices that can be drawn, and their unnormalised log-probabilities."""
         best = int(logits.argmax())
@@ -38,8 +44,7 @@ class Sampling:
             raise ModelError("the model's output is not finite; try precision bf16 or fp32")
         if self.temperature == 0:
             return np.array([best]), np.zeros(1)
-        reach = min(NEGLIGIBLE, -math.log(self.min_p)) if self.min_p else NEGLIGIBLE
-        kept = np.flatnonzero(logits >= logits[best] - reach * self.temperature)
+        kept = np.flatnonzero(logits >= logits[best] - self.reach)
         scaled = (logits[kept] - logits[best]).astype(np.float64) / self.temperature
         if self.top_k > 0 or self.top_p < 1:
             order = np.argsort(-scaled)[: max(self.top_k, 0) or None]

@@ -107,11 +107,16 @@ class FloatStorage:
             arrays = rows, tables, batch.positions[rows]
             self._groups.append(_Group(*(torch.from_numpy(a).to(device) for a in arrays)))
 
+    def write(self, layer: int, slots: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Returns the layer's memory."""
+        memory = self._memory[layer]
+        memory.flatten(1, 2)[:, slots] = torch.stack([keys, values])
+        return memory
+
     def attend(
         self, layer: int, queries: Tensor, keys: Tensor, values: Tensor, scaling: float, window: int
     ) -> Tensor:
-        memory = self._memory[layer]
-        memory.flatten(1, 2)[:, self._slots] = torch.stack([keys, values])
+        memory = self.write(layer, self._slots, keys, values)
         heads, dim = keys.shape[1:]
         repeats = queries.shape[1] // heads
         out = queries.new_empty(queries.shape)

@@ -1,7 +1,7 @@
 """The local engine's loop: schedule, run, update."""
 
+import itertools
 from collections.abc import Sequence
-from itertools import zip_longest
 
 from thinkdial.engines.contract import Engine
 from thinkdial.engines.local.batch import Batch, Segment
@@ -53,11 +53,11 @@ class LocalEngine(Engine[Request[Cache]]):
             ]
             output = self.runner.run(batch, [row for rows in wanted for row in rows])
 
-            logits = iter(output.logits)
+            places = itertools.count()
             for (request, count), segment, rows in zip(planned, segments, wanted, strict=True):
                 request.cache.tokens += segment.tokens[:count]
                 self._show_observer(request, segment, output, rows.stop)
-                outlooks = [Outlook(next(logits), output, row) for row in rows]
+                outlooks = [Outlook(output, row, next(places)) for row in rows]
                 self._advance(request, outlooks, segment.tokens[count:])
 
     def _guesses(self, planned: list[tuple[Request[Cache], int]]) -> list[list[int]]:
@@ -76,7 +76,7 @@ class LocalEngine(Engine[Request[Cache]]):
     ) -> None:
         """The program goes on for as long as it writes the guessed tokens and nothing else."""
         cache = request.cache
-        for outlook, token in zip_longest(outlooks, guess):
+        for outlook, token in itertools.zip_longest(outlooks, guess):
             length = len(cache)
             self._resume(request, outlook)
             if len(cache) != length or request.context(length, length + 2) != [token]:

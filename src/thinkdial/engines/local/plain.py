@@ -9,6 +9,7 @@ from transformers import DynamicLayer
 from thinkdial.checkpoint import Checkpoint
 from thinkdial.engines.contract import Engine
 from thinkdial.engines.local.loading import choose_device, read_model
+from thinkdial.engines.local.logits import Logits
 from thinkdial.engines.local.request import Outlook, Request
 from thinkdial.engines.local.runner import Output
 from thinkdial.engines.local.steering import steer_by_bias
@@ -64,8 +65,7 @@ class PlainEngine(Engine[Request[OwnCache]]):
         for tokens in unread.split(1 if len(own) else unread.shape[1], dim=1):
             out = self._model(tokens, cache=own.cache, use_cache=True, logits_to_keep=1)
             own.cache, own.length = out.cache, own.length + tokens.shape[1]
-        logits = out.logits[:, -1].float().cpu().numpy()
-        return Outlook(logits[0], Output(logits, [torch.empty(1, 0)]), 0)
+        return Outlook(Output(Logits(out.logits[:, -1]), [torch.empty(1, 0)]), 0, 0)
 
 
 class PlainPlan:

@@ -20,9 +20,15 @@ NEAR_BEST = 18.0
 class Outlook(NamedTuple):
     """What the model makes of the context so far."""
 
-    logits: NDArray[np.float32]
     output: Output
     row: int
+    """In the batch."""
+    place: int
+    """Among the rows that have logits."""
+
+    @property
+    def logits(self) -> NDArray[np.float32]:
+        return self.output.logits.whole(self.place)
 
 
 class Memory(Sized, Protocol):
@@ -89,6 +95,10 @@ class Request(Interpreter, Generic[Kept]):
         return self._outlook
 
     def _sample(self, outlook: Outlook, instruction: Generate) -> int:
+        sampling, position = self.job.sampling, len(self.job.trace)
+        is_plain = not (instruction.banned or instruction.restrict or instruction.steer)
+        if is_plain and (few := outlook.output.logits.shortlist(outlook.place, sampling.reach)):
+            return sampling.draw(few[1], position, few[0])
         logits, tokens = outlook.logits, None
         if instruction.banned:
             logits[list(instruction.banned)] = -np.inf
@@ -97,7 +107,7 @@ class Request(Interpreter, Generic[Kept]):
         if instruction.steer:
             residual = outlook.output.residual(outlook.row)
             tokens, logits = self._steer(instruction.steer, logits, residual)
-        return self.job.sampling.draw(logits, len(self.job.trace), tokens)
+        return sampling.draw(logits, position, tokens)
 
     def _probe(self, probe: Probe) -> Steps[Probed]:
         probed = Probed([], [])

@@ -12,11 +12,15 @@ from torch import Tensor
 
 from thinkdial.engines.local.attention import Storage
 from thinkdial.engines.local.batch import Batch
+from thinkdial.engines.local.logits import Logits
+
+States = tuple[Tensor, list[Tensor]]
+"""The last layer's output after the final norm, and `Output.layers`."""
 
 
 @dataclass(frozen=True)
 class Output:
-    logits: NDArray[np.float32]
+    logits: Logits
     layers: list[Tensor]
     """The embeddings, then each layer's output."""
 
@@ -53,13 +57,18 @@ class Runner:
     @torch.no_grad()
     def run(self, batch: Batch, rows: list[int]) -> Output:
         """Write the batch to the cache, and return the logits of `rows`."""
-        self._layers.clear()
+        normed, layers = self._forward(batch)
+        logits = self.model.lm_head(normed[rows]) if rows else torch.empty(0, 0)
+        return Output(Logits(logits), layers)
+
+    def _forward(self, batch: Batch) -> States:
         self.storage.begin(batch)
-        hidden = self.model.model(
-            input_ids=torch.from_numpy(batch.tokens)[None].to(self.device),
-            position_ids=torch.from_numpy(batch.positions)[None].to(self.device),
-            use_cache=False,
-            storage=self.storage,
-        ).last_hidden_state[0]
-        logits = self.model.lm_head(hidden[rows]).float().cpu() if rows else torch.empty(0, 0)
-        return Output(logits.numpy(), list(self._layers))
+        inputs = torch.from_numpy(np.stack([batch.tokens, batch.positions])).to(self.device)
+        return self._call(inputs[0], inputs[1], self.storage)
+
+    def _call(self, tokens: Tensor, positions: Tensor, storage: object) -> States:
+        self._layers.clear()
+        out = self.model.model(
+            input_ids=tokens[None], position_ids=positions[None], use_cache=False, storage=storage
+        )
+        return out.last_hidden_state[0], list(self._layers)

@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from thinkdial.engines.local.int8.panel import ROWS
 from thinkdial.engines.local.pages import Cache, PagePool, common_prefix, pages_for
 from thinkdial.engines.local.request import Request
 
@@ -9,8 +10,6 @@ from thinkdial.engines.local.request import Request
 HEADROOM_TOKENS = 512
 # A shared prefix this long is worth waiting a step for.
 WORTH_WAITING = 16
-# Matrix kernels take as long for one row as for this many.
-TILE_ROWS = 8
 BUSY = 32
 # A kept cache gives way to a newer one that holds this share of it.
 MOST_KEPT, ALIKE = 16, 0.75
@@ -97,7 +96,7 @@ class Scheduler:
 
 def _in_whole_tiles(planned: list[tuple[Request[Cache], int]]) -> list[tuple[Request[Cache], int]]:
     """In a busy step, put off the few inserted tokens that would start another tile of rows."""
-    excess = sum(count for _, count in planned) % TILE_ROWS
+    excess = sum(count for _, count in planned) % ROWS
     if len(planned) < BUSY or excess > sum(count - 1 for _, count in planned):
         return planned
     for place, (request, count) in enumerate(planned):
