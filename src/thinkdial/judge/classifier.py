@@ -24,7 +24,9 @@ class Classifier(nn.Module):
         super().__init__()
         try:
             self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            self.encoder: Any = AutoModel.from_pretrained(name, trust_remote_code=False)
+            self.encoder: Any = AutoModel.from_pretrained(
+                name, trust_remote_code=False, use_kernels=False
+            )
         except (OSError, ValueError) as error:
             raise ModelError(f"the judge's encoder {name} cannot be loaded: {error}") from None
         self._labels = ["", *examples]

@@ -38,6 +38,7 @@ def read_model(
             device_map=None if device.type == "cpu" else device,
             output_loading_info=True,
             trust_remote_code=False,
+            use_kernels=False,  # Or transformers fetches compiled code from the hub.
             **settings,
         )
     except (ImportError, ValueError) as error:
