@@ -1,7 +1,7 @@
 """Set how long, and how, an open reasoning model thinks."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from thinkdial.dial import Dial
 from thinkdial.errors import (
@@ -15,9 +15,8 @@ from thinkdial.errors import (
     UpstreamError,
 )
 from thinkdial.reply import Chunk, Estimate, Reply
-
-if TYPE_CHECKING:
-    from thinkdial.api import Model
+lazy from thinkdial.api import Model
+lazy from thinkdial.options import LoadOptions
 
 __all__ = [
     "Chunk",
@@ -36,12 +35,7 @@ __all__ = [
 ]
 
 
-def load(model: str | os.PathLike[str] | None = None, **options: Any) -> "Model":
+def load(model: str | os.PathLike[str] | None = None, **options: Any) -> Model:
     """Load a model from the hub or a folder; SmolLM3-3B by default. See `options.LoadOptions`."""
-    from thinkdial.options import LoadOptions
-
     checked = LoadOptions.parse({"model": model, **options})
-
-    from thinkdial.api import Model  # Imports PyTorch, which takes seconds.
-
     return Model(checked).load_weights()

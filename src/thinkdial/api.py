@@ -4,10 +4,10 @@ import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from thinkdial.chat.prompt import Question
-from thinkdial.driver import Driver, Label, Setup
+from thinkdial.driver import Driver, Setup
 from thinkdial.errors import InputError, ThinkdialError
 from thinkdial.methods.catalog import program_for
 from thinkdial.methods.draft import Draft
@@ -20,8 +20,7 @@ from thinkdial.progress import SlowWorkBar
 from thinkdial.reply import Chunk, Estimate, Reply
 from thinkdial.sharing import run_sharing
 
-Requests = Iterable[tuple[Label, Question, AskOptions]]
-Outcome = TypeVar("Outcome")
+type Requests[Label] = Iterable[tuple[Label, Question, AskOptions]]
 
 
 class Model:
@@ -56,7 +55,7 @@ class Model:
         assert last.reply is not None
         return last.reply
 
-    def stream(self, question: Question, **options: Any) -> Generator[Chunk, None, None]:
+    def stream(self, question: Question, **options: Any) -> Generator[Chunk]:
         """The thinking, the answer, then a `done` chunk. Closing the stream cancels the reply."""
         setup = self.driver.set_up(question, AskOptions.parse(options))
         return self._chunks(setup.draft, self.job_for(setup))
@@ -82,9 +81,9 @@ class Model:
                 replies[index] = outcome
         return [replies[index] for index in range(len(questions))]
 
-    def as_completed(
+    def as_completed[Label](
         self, requests: Requests[Label], on_step: Callable[[], object] | None = None
-    ) -> Generator[tuple[Label, Reply | Exception], None, None]:
+    ) -> Generator[tuple[Label, Reply | Exception]]:
         """Each label with its reply, or with the error that its question met, as they finish.
 
         Neighbours with the same question and seed share the tokens that they agree on.
@@ -99,9 +98,9 @@ class Model:
             raise outcome
         return outcome
 
-    def estimates(
+    def estimates[Label](
         self, requests: Requests[Label], on_step: Callable[[], object] | None = None
-    ) -> Generator[tuple[Label, Estimate | Exception], None, None]:
+    ) -> Generator[tuple[Label, Estimate | Exception]]:
         """As `as_completed`, for estimates."""
 
         def start(setup: Setup) -> tuple[Job, Callable[[], Estimate]]:
@@ -130,12 +129,12 @@ class Model:
         weights = self.driver.checkpoint.identity.fingerprint
         return made_with | {"model_fingerprint": weights, "precision": self.driver.plan.precision}
 
-    def _outcomes(
+    def _outcomes[Label, Outcome](
         self,
         requests: Requests[Label],
         start: Callable[[Setup], tuple[Job, Callable[[], Outcome]]],
         on_step: Callable[[], object] | None,
-    ) -> Generator[tuple[Label, Outcome | Exception], None, None]:
+    ) -> Generator[tuple[Label, Outcome | Exception]]:
         def jobs() -> Iterator[tuple[tuple[Label, Any], Job | Exception]]:
             for label, question, options in requests:
                 try:
@@ -154,7 +153,7 @@ class Model:
         has_states = self.driver.plan.has_states
         return setup.job(program_for(setup.draft, lambda: self.pack, setup.sampling, has_states))
 
-    def _chunks(self, draft: Draft, job: Job) -> Generator[Chunk, None, None]:
+    def _chunks(self, draft: Draft, job: Job) -> Generator[Chunk]:
         with closing(self.driver.steps(job, draft.take_chunks)) as steps:
             for chunks in steps:
                 yield from chunks

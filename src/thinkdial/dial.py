@@ -1,12 +1,12 @@
 """The one argument that puts a budget into transformers' `generate`."""
 
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from torch import Tensor
 
 from thinkdial.reply import Reply
-
-if TYPE_CHECKING:
-    from torch import Tensor
+lazy from thinkdial.borrowing import Borrower
 
 
 class Dial:
@@ -17,13 +17,11 @@ class Dial:
     """
 
     def __init__(self, **options: Any) -> None:
-        from thinkdial.borrowing import Borrower
-
         self._borrower = Borrower(options)
         self.replies: list[Reply] = []
         """The records of the last call, one for each row."""
 
-    def __call__(self, model: Any, input_ids: "Tensor", **model_kwargs: Any) -> Any:
+    def __call__(self, model: Any, input_ids: Tensor, **model_kwargs: Any) -> Any:
         # transformers starts the streamer but does not pass it on, which would leave it waiting.
         streamer = inspect.stack(0)[1].frame.f_locals.get("streamer")
         try:

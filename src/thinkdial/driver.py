@@ -5,7 +5,6 @@ import json
 import secrets
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from thinkdial.chat.format import ThinkingFormat
 from thinkdial.chat.grammar import Grammars
@@ -21,9 +20,6 @@ from thinkdial.options import AskOptions, LoadOptions
 from thinkdial.penalties import Penalties
 from thinkdial.program import Job, Program
 from thinkdial.sampling import Sampling
-
-Label = TypeVar("Label")
-Seen = TypeVar("Seen")
 
 
 @dataclass(frozen=True)
@@ -98,7 +94,7 @@ class Driver:
         is_plain = amounts == (0, 0, 1) and not bias
         return None if is_plain else Penalties(*amounts, bias, frozenset(prompt.tokens))
 
-    def steps(self, job: Job, look: Callable[[], Seen]) -> Generator[Seen, None, None]:
+    def steps[Seen](self, job: Job, look: Callable[[], Seen]) -> Generator[Seen]:
         """Run one job, yielding `look()` after each step. Closing the generator cancels the job."""
         engine = self.plan.engine
         try:
@@ -114,11 +110,11 @@ class Driver:
         if job.error:
             raise job.error
 
-    def run(
+    def run[Label](
         self,
         jobs: Iterable[tuple[Label, Job | Exception]],
         on_step: Callable[[], object] | None = None,
-    ) -> Generator[tuple[Label, Exception | None], None, None]:
+    ) -> Generator[tuple[Label, Exception | None]]:
         """Yield each label as its job ends, with the error if any. Holds one batch at a time."""
         upcoming = iter(jobs)
         live: dict[Job, Label] = {}

@@ -104,7 +104,7 @@ class Probed:
 
 
 Instruction = Generate | Peek | Choose | Insert | Rewind | Probe
-Program = Generator[Instruction, Any, None]
+Program = Generator[Instruction, Any]
 
 
 class Observer(Protocol):

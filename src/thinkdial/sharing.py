@@ -8,9 +8,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby, islice
-from typing import Any, Generic
+from typing import Any
 
-from thinkdial.driver import Driver, Label
+from thinkdial.driver import Driver
 from thinkdial.program import (
     Choose,
     Generate,
@@ -27,7 +27,7 @@ from thinkdial.program import (
 MOST_RIDERS = 64
 
 
-class _Rider(Generic[Label]):
+class _Rider[Label]:
     def __init__(self, label: Label, job: Job) -> None:
         self.label, self.job = label, job
         self._steps = token_by_token(job)
@@ -51,9 +51,9 @@ class _Rider(Generic[Label]):
         return isinstance(self.wish, Insert) and list(self.wish.tokens) == tokens
 
 
-class _Trunk(Generic[Label]):
+class _Trunk[Label]:
     def __init__(
-        self, riders: list[_Rider[Label]], branches: list["_Trunk[Label]"], family: object
+        self, riders: list[_Rider[Label]], branches: list[_Trunk[Label]], family: object
     ) -> None:
         self.riders, self._branches, self.family = riders, branches, family
         first = riders[0].job
@@ -91,7 +91,7 @@ class _Trunk(Generic[Label]):
             self._branches.append(_Trunk(leaving, self._branches, self.family))
 
 
-class _Queue(Generic[Label]):
+class _Queue[Label]:
     """Branches start before new questions, while their prefix is still cached."""
 
     def __init__(self, jobs: Iterable[tuple[Label, Job | Exception]]) -> None:
@@ -111,7 +111,7 @@ class _Queue(Generic[Label]):
                     trunk = _Trunk(riders, self._branches, family=object())
                     yield trunk, trunk.job
 
-    def __iter__(self) -> "_Queue[Label]":
+    def __iter__(self) -> _Queue[Label]:
         return self
 
     def __next__(self) -> tuple[Label | _Trunk[Label], Job | Exception]:
@@ -129,11 +129,11 @@ def _start(entry: tuple[Any, Job | Exception]) -> object:
     return (job.prompt, job.sampling, list(job.trace.tokens)) if isinstance(job, Job) else object()
 
 
-def run_sharing(
+def run_sharing[Label](
     driver: Driver,
     jobs: Iterable[tuple[Label, Job | Exception]],
     on_step: Callable[[], object] | None = None,
-) -> Generator[tuple[Label, Exception | None], None, None]:
+) -> Generator[tuple[Label, Exception | None]]:
     """As `Driver.run`, but neighbouring jobs that start alike share their work."""
     queue = _Queue(jobs)
     with closing(driver.run(queue, on_step)) as finished:

@@ -26,7 +26,7 @@ class Grammar:
     def __init__(self, matcher: LLMatcher) -> None:
         self._matcher = matcher
 
-    def again(self) -> "Grammar":
+    def again(self) -> Grammar:
         return Grammar(self._matcher.deep_copy())
 
     @property

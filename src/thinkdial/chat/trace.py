@@ -76,7 +76,7 @@ class Trace:
         self._save()
         self.extend(tokens)
 
-    def copy(self) -> "Trace":
+    def copy(self) -> Trace:
         return Trace(self.form, self._opened, self.tokens)
 
     def __len__(self) -> int:

@@ -4,23 +4,18 @@ import json
 import sys
 from argparse import Namespace
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+
+lazy from transformers.utils.logging import set_tqdm_hook
 
 from thinkdial.cli.flags import read_flags
 from thinkdial.cli.terminal import aside, printable
 from thinkdial.options import AskOptions, EstimateOptions, LoadOptions
 from thinkdial.reply import Reply
+lazy from thinkdial.api import Model
+lazy from thinkdial.progress import SlowWorkBar
 
-if TYPE_CHECKING:
-    from thinkdial.api import Model
 
-
-def open_model(options: LoadOptions) -> "Model":
-    from transformers.utils.logging import set_tqdm_hook
-
-    from thinkdial.api import Model
-    from thinkdial.progress import SlowWorkBar
-
+def open_model(options: LoadOptions) -> Model:
     set_tqdm_hook(lambda _, args, settings: SlowWorkBar(*args, **settings))
     return Model(options)
 

@@ -8,13 +8,12 @@ from thinkdial.cli.flags import read_flags
 from thinkdial.cli.terminal import printable
 from thinkdial.options import LoadOptions
 from thinkdial.progress import SlowWorkBar
+lazy from thinkdial import checking
 
 
 def check(arguments: Namespace) -> int:
     """Say what works on this model and engine, by trying it."""
     model = open_model(read_flags(arguments, LoadOptions))
-
-    from thinkdial import checking
 
     with SlowWorkBar(desc="Trying", unit=" steps", leave=False) as bar:
         findings = list(checking.check(model, bar.update))

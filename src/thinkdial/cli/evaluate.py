@@ -10,6 +10,12 @@ from thinkdial.cli.terminal import aside, printable
 from thinkdial.evals.settings import settings_for
 from thinkdial.options import AskOptions, EvalOptions, LoadOptions, ReportOptions
 from thinkdial.progress import SlowWorkBar
+lazy from thinkdial.evals.problems import load_problems
+lazy from thinkdial.evals.run import Evaluation
+lazy from thinkdial.files.atomic import write_atomically
+lazy from thinkdial.report.page import render_page
+lazy from thinkdial.report.results import read_results
+lazy from thinkdial.report.tables import for_terminal
 
 
 def evaluate(arguments: Namespace) -> int:
@@ -19,8 +25,6 @@ def evaluate(arguments: Namespace) -> int:
     settings = settings_for(options, {name: getattr(arguments, name) for name in common})
     require("eval", "datasets", "math_verify", "openai", "rouge_score", "sacrebleu")
 
-    from thinkdial.evals.problems import load_problems
-
     faults = []
 
     def on_fault(message: str) -> None:
@@ -28,8 +32,6 @@ def evaluate(arguments: Namespace) -> int:
         SlowWorkBar.write(printable(message), file=sys.stderr)
 
     chosen = load_problems(arguments.task, options, on_fault)
-
-    from thinkdial.evals.run import Evaluation
 
     Evaluation(open_model(loading), chosen, options, arguments.out, on_fault).run(settings)
     aside(f"The records are in {arguments.out}; `thinkdial report` compares them")
@@ -40,11 +42,6 @@ def report(arguments: Namespace) -> int:
     """Print a table of an evaluation's results, and write DIR/report.html."""
     options = read_flags(arguments, ReportOptions)
     require("eval", "matplotlib", "scipy", "tabulate")
-
-    from thinkdial.files.atomic import write_atomically
-    from thinkdial.report.page import render_page
-    from thinkdial.report.results import read_results
-    from thinkdial.report.tables import for_terminal
 
     results = read_results(arguments.dir)
     print(printable("\n\n".join(for_terminal(task, options.within) for task in results)))

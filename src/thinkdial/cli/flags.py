@@ -2,11 +2,9 @@
 
 import argparse
 from collections.abc import Container, Iterator
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from thinkdial.options import Options
-
-Group = TypeVar("Group", bound=Options)
 
 
 class _Once(argparse.Action):
@@ -45,5 +43,5 @@ def add_flags(
         group.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"), **settings)
 
 
-def read_flags(arguments: argparse.Namespace, options: type[Group]) -> Group:
+def read_flags[Group: Options](arguments: argparse.Namespace, options: type[Group]) -> Group:
     return options.parse({name: getattr(arguments, name) for name in options.model_fields})

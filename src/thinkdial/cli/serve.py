@@ -4,12 +4,16 @@ import os
 import socket
 from argparse import Namespace
 
+lazy import uvicorn
+
 from thinkdial.cli.ask import open_model
 from thinkdial.cli.extras import require
 from thinkdial.cli.flags import read_flags
 from thinkdial.cli.terminal import aside
 from thinkdial.errors import OptionError
 from thinkdial.options import NO_LIMIT, AskOptions, LoadOptions, ServeOptions
+lazy from thinkdial.server.app import create_app
+lazy from thinkdial.server.guard import is_loopback
 
 KEY_VARIABLE = "THINKDIAL_API_KEY"
 
@@ -23,10 +27,6 @@ def serve(arguments: Namespace) -> int:
     example = AskOptions.parse({"budget": NO_LIMIT} | given)
     require("serve", "fastapi", "prometheus_client", "uvicorn")
 
-    import uvicorn
-
-    from thinkdial.server.guard import is_loopback
-
     if not (options.api_key or is_loopback(options.host)):
         raise OptionError(f"host {options.host} needs a key: give --api-key or set {KEY_VARIABLE}")
     # Bound first, so that a port in use shows before the model is loaded.
@@ -36,8 +36,6 @@ def serve(arguments: Namespace) -> int:
         family=socket.AF_INET6 if is_v6 else socket.AF_INET,
         backlog=2048,
     )
-
-    from thinkdial.server.app import create_app
 
     model = open_model(loading)
     model.job_for(model.driver.set_up("?", example))  # Defaults that cannot work are refused now.

@@ -2,17 +2,15 @@
 
 import threading
 from abc import ABC, abstractmethod
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 
 from thinkdial.engines.interpreter import Interpreter
 from thinkdial.program import Job
 
-Running = TypeVar("Running", bound=Interpreter)
 
-
-class Engine(ABC, Generic[Running]):
+class Engine[Running: Interpreter](ABC):
     """Jobs join and leave between steps. Any thread may step the engine, and all jobs advance."""
 
     def __init__(self) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator
-from typing import Any, TypeVar
+from typing import Any
 
 from thinkdial.program import (
     Choose,
@@ -18,8 +18,7 @@ from thinkdial.program import (
     token_by_token,
 )
 
-Result = TypeVar("Result")
-Steps = Generator[None, Any, Result]
+type Steps[Result] = Generator[None, Any, Result]
 
 
 class Interpreter(ABC):

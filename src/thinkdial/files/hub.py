@@ -2,13 +2,13 @@
 
 from typing import Any
 
+lazy import datasets
+
 from thinkdial.errors import InputError
 
 
 def load_table(name: str) -> Any:
     """`name` is NAME[:CONFIG[:SPLIT]], where a .jsonl file may stand for the configuration."""
-    import datasets
-
     repository, config, split = [*name.split(":"), "", ""][:3]
     part: dict[str, Any] = {"data_files" if config.endswith(".jsonl") else "name": config or None}
     try:

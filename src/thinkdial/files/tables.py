@@ -10,6 +10,9 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+lazy import pyarrow
+lazy from pyarrow.parquet import ParquetFile
+
 from thinkdial.errors import InputError
 
 MOST_BYTES = 500 * 10**6
@@ -177,9 +180,6 @@ def no_question_column(columns: Iterable[str]) -> InputError:
 
 
 def _parquet_rows(path: Path, wanted: Collection[str] | None) -> Iterator[Row]:
-    import pyarrow
-    from pyarrow.parquet import ParquetFile
-
     try:
         with ParquetFile(path) as file:
             names = file.schema_arrow.names

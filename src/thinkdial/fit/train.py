@@ -33,7 +33,7 @@ class Split(NamedTuple):
     everything: Examples
 
     @classmethod
-    def of(cls, examples: Examples, by_source: bool = False) -> "Split":
+    def of(cls, examples: Examples, by_source: bool = False) -> Split:
         """Problems are numbered in the order of their hashes, so this is a random split."""
         fold = examples.labels["problem"] % max(ONE_IN, examples.problems // MOST_SET_ASIDE)
         free = _is_free(examples)

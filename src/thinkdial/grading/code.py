@@ -59,5 +59,5 @@ def _value(text: str) -> Any:
     last = text.strip().rpartition("\n")[2]
     try:
         return json.loads(last)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return last

@@ -38,7 +38,7 @@ class MathGrader:
             try:
                 print(json.dumps([gold, answer]), file=worker.stdin, flush=True)
                 verdict: bool | None = json.loads(worker.stdout.readline())
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 self.__exit__()
                 return None
             finally:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+lazy import openai
+
 from thinkdial.chat.prompt import Messages
 from thinkdial.driver import Driver
 from thinkdial.errors import ThinkdialError
@@ -48,8 +50,6 @@ def local(driver: Driver) -> Ask:
 
 
 def remote(options: JudgeOptions) -> Ask:
-    import openai
-
     url = str(options.judge).rstrip("/").removesuffix("/v1") + "/v1"
     # An explicit key keeps the client from sending OPENAI_API_KEY to whichever server is named.
     client = openai.OpenAI(base_url=url, api_key=os.environ.get(KEY_VARIABLE) or "none")

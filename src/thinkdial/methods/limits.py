@@ -21,9 +21,7 @@ class Limits:
     answer: int
 
     @classmethod
-    def plan(
-        cls, options: AskOptions, form: ThinkingFormat, room: int, cache_room: int
-    ) -> "Limits":
+    def plan(cls, options: AskOptions, form: ThinkingFormat, room: int, cache_room: int) -> Limits:
         """`room` is what the prompt leaves of the context, and `cache_room` of the cache."""
         markup = len(form.opener) + len(form.closer)
         reserve = options.max_answer_tokens or ANSWER_RESERVE

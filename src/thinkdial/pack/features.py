@@ -72,7 +72,7 @@ class Steering:
         return self.facts | {"strategies": strategies, "features": entries}, tensors
 
     @classmethod
-    def unpack(cls, section: dict[str, Any], tensors: dict[str, Tensor]) -> "Steering":
+    def unpack(cls, section: dict[str, Any], tensors: dict[str, Tensor]) -> Steering:
         facts, found = dict(section), []
         for number, entry in enumerate(map(dict, facts.pop("features"))):
             strategy, index = entry.pop("strategy"), entry.pop("index")

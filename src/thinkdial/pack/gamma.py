@@ -25,10 +25,10 @@ class Gamma(NamedTuple):
     rate: Tensor
 
     @classmethod
-    def around(cls, mean: Tensor, shape: Tensor) -> "Gamma":
+    def around(cls, mean: Tensor, shape: Tensor) -> Gamma:
         return cls(shape, shape / mean)
 
-    def sharpened(self, factor: Tensor | float) -> "Gamma":
+    def sharpened(self, factor: Tensor | float) -> Gamma:
         """The same mean, with the variance divided by `factor`."""
         return Gamma(self.shape * factor, self.rate * factor)
 

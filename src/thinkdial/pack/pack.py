@@ -87,7 +87,7 @@ class Pack:
         return self.features
 
     @classmethod
-    def load(cls, folder: Path, device: torch.device | str = "cpu") -> "Pack":
+    def load(cls, folder: Path, device: torch.device | str = "cpu") -> Pack:
         manifest, steering = read_manifest(folder), None
         try:
             configs = {name: PredictorConfig(**part) for name, part in manifest["parts"].items()}

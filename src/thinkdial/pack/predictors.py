@@ -8,6 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import gelu, softplus
+lazy from transformers import BertConfig
+lazy from transformers.models.bert.modeling_bert import BertEncoder
 
 from thinkdial.pack.gamma import Gamma
 from thinkdial.pack.moment import Moment
@@ -147,9 +149,6 @@ class BertPredictor(LengthPredictor):
     """The paper's: BERT reads the layers as a sequence, and two vocabulary-wide heads follow."""
 
     def __init__(self, config: PredictorConfig) -> None:
-        from transformers import BertConfig
-        from transformers.models.bert.modeling_bert import BertEncoder
-
         super().__init__(config)
         bert = BertConfig(
             hidden_size=config.hidden,

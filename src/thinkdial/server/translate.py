@@ -110,7 +110,7 @@ def _message(message: Message, number: int) -> dict[str, Any]:
     for call in message.tool_calls or ():
         try:
             arguments = json.loads(call.function.arguments or "{}")
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise InputError(f"message {number} has a call whose arguments are not JSON") from None
         function = {"name": call.function.name, "arguments": arguments}
         found.setdefault("tool_calls", []).append(

@@ -24,7 +24,7 @@ class CacheShape:
     dim: int
 
     @classmethod
-    def of(cls, config: Any) -> "CacheShape":
+    def of(cls, config: Any) -> CacheShape:
         dim = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         return cls(config.num_hidden_layers, config.num_key_value_heads, dim)
 

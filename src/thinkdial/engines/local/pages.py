@@ -52,7 +52,7 @@ class Cache:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def fork(self, length: int) -> "Cache":
+    def fork(self, length: int) -> Cache:
         fork = Cache(self._pool)
         fork.tokens = self.tokens[:length]
         fork.pages = [self._pool.share(page) for page in self.pages[: pages_for(length)]]

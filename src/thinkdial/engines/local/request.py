@@ -2,7 +2,7 @@
 
 from collections.abc import Sized
 from functools import partial
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,10 +37,7 @@ class Memory(Sized, Protocol):
     def truncate(self, length: int) -> None: ...
 
 
-Kept = TypeVar("Kept", bound=Memory)
-
-
-class Request(Interpreter, Generic[Kept]):
+class Request[Kept: Memory](Interpreter):
     """The context is the prompt, then the trace, then the branch of a running probe."""
 
     def __init__(self, job: Job, cache: Kept, steer: Steering) -> None:

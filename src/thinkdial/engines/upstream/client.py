@@ -7,7 +7,7 @@ import weakref
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx2
 
@@ -16,8 +16,6 @@ from thinkdial.errors import OptionError, UpstreamDownError, UpstreamError
 KEY_VARIABLE = "THINKDIAL_UPSTREAM_KEY"
 CONNECT_SECONDS = 10
 LONGEST_REASON = 300
-
-Result = TypeVar("Result")
 
 
 class Client:
@@ -44,7 +42,7 @@ class Client:
         threading.Thread(target=loop.run_forever, name="upstream", daemon=True).start()
         weakref.finalize(self, loop.call_soon_threadsafe, loop.stop)
 
-    def start(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+    def start[Result](self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def wait_for(self, path: str, body: Any = None) -> Any:

@@ -23,7 +23,7 @@ SAMPLE = "Wait, is 1,729 = 12³ + 1? Let me reconsider.\n\n\\boxed{π} 答案 na
 SPARE = 2
 
 
-def connect(options: LoadOptions) -> tuple[Checkpoint, "UpstreamPlan"]:
+def connect(options: LoadOptions) -> tuple[Checkpoint, UpstreamPlan]:
     if local := {"device", "precision", "cache_gb"} & options.model_fields_set:
         raise OptionError(f"{min(local)} is the upstream's own affair; leave it out")
     client = Client(str(options.upstream), options.upstream_timeout)

@@ -39,7 +39,7 @@ class Sglang(Dialect):
                 tokens = event["output_ids"][-new:]
                 if wants_top:
                     tops = (_raw(top, ask) for top in facts["output_top_logprobs"][-new:])
-                    yield list(map(Step, tokens, tops))
+                    yield list(map(Step, tokens, tops, strict=False))
                 else:
                     yield list(map(Step, tokens))
 

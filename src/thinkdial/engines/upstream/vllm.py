@@ -27,7 +27,7 @@ class Vllm(Dialect):
                 tokens = choice["token_ids"] or []
                 if found := choice.get("logprobs"):
                     tops = (_by_id(top) for top in found["top_logprobs"])
-                    yield list(map(Step, tokens, tops))
+                    yield list(map(Step, tokens, tops, strict=False))
                 else:
                     yield list(map(Step, tokens))
 
