@@ -22,6 +22,10 @@ SPELLINGS = {
     "titled.csv": 'Question,\n\nlevel,prompt\n1,"What is 2, doubled?"\n\n2,Why; é?\n',
     "tabs.tsv": "problem\tlevel\nWhat is 2, doubled?\t1\nWhy; é?\t2\n",
     "lines.txt": "What is 2, doubled?\r\n\r\n  Why; é?  \r\n",
+    "excel.txt": 'Quiz 1\t\nQuestion\tAnswer\n"What is 2, doubled?"\t4\nWhy; é?\tNo\n',
+    "headed.txt": "Questions\nWhat is 2, doubled?\nWhy; é?\n",
+    "objects.txt": '{"question": "What is 2, doubled?"}\n{"question": "Why; é?"}',
+    "joined.csv": 'question,n\n"What is 2, doubled?",1\nquestion,n\nWhy; é?,1\n',
     "lines.jsonl": '{"Problem": "What is 2, doubled?"}\n\n{"question": "Why; é?", "id": null}\n',
     "lines.json": '{"question": "What is 2, doubled?"}\n{"question": "Why; é?"}',
     "array.jsonl": json.dumps([{"prompt": q} for q in QUESTIONS], indent=2),
@@ -43,6 +47,11 @@ def read(tmp_path, name, content, **options):
 def test_every_spelling_gives_the_same_rows(tmp_path, name):
     rows = read(tmp_path, name, SPELLINGS[name])
     assert [(row.id, row.question) for row in rows] == list(enumerate(QUESTIONS, 1))
+
+
+def test_lines_that_only_mention_a_columns_name_are_questions(tmp_path):
+    lines = ["Input, output: why?", "Question, then, why the sky is blue", "Text"]
+    assert [row.question for row in read(tmp_path, "a.txt", "\n".join(lines))] == lines
 
 
 def test_parquet_with_ids_and_chat_messages(tmp_path):

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice, zip_longest
@@ -46,7 +47,7 @@ def read_rows(
         elif suffix in JSON:
             rows = _json_rows(_text(path), header_names, is_lines=suffix != ".json")
         elif suffix in TEXT:
-            rows = ({PLAIN: line.strip()} for line in _lines(_text(path)) if line.strip())
+            rows = _text_rows(_text(path), header_names)
         else:
             raise InputError("the name should end in .jsonl, .json, .csv, .tsv, .parquet or .txt")
         found = list(islice(rows, MOST_ROWS + 1))
@@ -85,6 +86,23 @@ def as_row(item: object) -> Row:
     if isinstance(item, Mapping):
         return {tidy(name): value for name, value in item.items()}
     return {PLAIN: item}
+
+
+def _text_rows(text: str, header_names: Collection[str]) -> Iterator[Row]:
+    """Spreadsheets save tables as .txt too, and a row's answer must not be asked with it."""
+    lines = [line.strip() for line in _lines(text) if line.strip()]
+    candidates = lines[:1] + [line for line in lines[:HEADER_ROWS] if "\t" in line]
+    if any(_is_header(line, header_names) for line in candidates):
+        return _csv_rows(text, header_names)
+    if lines and lines[0].startswith('{"') and lines[0].endswith("}"):
+        return _json_lines(text)
+    return ({PLAIN: line} for line in lines)
+
+
+def _is_header(line: str, header_names: Collection[str]) -> bool:
+    cells = [tidy(cell.strip('" ')) for cell in re.split(f"[{SEPARATORS}]", line)]
+    are_names = all(cell.count("_") < 3 and not cell.endswith(("?", ".")) for cell in cells)
+    return are_names and any(cell in header_names for cell in cells)
 
 
 def _json_rows(text: str, header_names: Collection[str], is_lines: bool) -> Iterator[Row]:
@@ -144,7 +162,8 @@ def _csv_rows(text: str, header_names: Collection[str]) -> Iterator[Row]:
         # An open quote would silently swallow the rows after it.
         if read > first + 1 and sum(line.count('"') for line in lines[first:read]) % 2:
             raise InputError(f"line {first + 1} opens a quote that is not closed")
-        if index <= above or not any(cells):
+        # Files that were joined repeat their header.
+        if index <= above or not any(cells) or list(map(tidy, cells)) == header:
             continue
         if any(cells[len(header) :]):
             yield InputError(f"line {first + 1} has more cells than the header; quote its text")

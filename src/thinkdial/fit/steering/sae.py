@@ -59,7 +59,10 @@ class SaeStage:
 
     def scores(self) -> dict[str, Any] | None:
         """None until it has been trained."""
-        return json.loads(self._scores.read_bytes()) if self._scores.exists() else None
+        try:
+            return json.loads(self._scores.read_bytes()) if self._scores.exists() else None
+        except ValueError:
+            raise PackError(f"{self._scores} is damaged; delete it to train again") from None
 
     def run(self, lens: Lens) -> None:
         sae = self._train()
