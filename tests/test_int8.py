@@ -119,6 +119,7 @@ def test_guessed_tokens_save_steps_and_change_nothing(opening_folder, pack, monk
     # So few tokens are likely that many guesses are right, and many wrong.
     options = {"method": method, "budget": 150, "max_tokens": 400, "seed": 1, "temperature": 1}
     options["logit_bias"] = dict.fromkeys(model.driver.form.encode("two.\n\n"), 30)
+    monkeypatch.setattr(model.driver.plan.engine.runner, "free_rows", 8)
     guessed, fewer = model.ask_many(QUESTIONS[:2], **options), len(steps)
     monkeypatch.setattr(model.driver.plan.engine.runner, "free_rows", 1)
     assert model.ask_many(QUESTIONS[:2], **options) == guessed

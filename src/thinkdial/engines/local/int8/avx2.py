@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from thinkdial.engines.local.int8.panel import COLUMNS, ROWS, STEP_BYTES, TILE, Operands
+from thinkdial.engines.local.int8.panel import COLUMNS, STEP_BYTES, Operands
 from thinkdial.engines.local.int8.simd import I32, broadcast, call, read, write
 
 WIDTH = 8
@@ -22,10 +22,10 @@ BLOCK_ROWS, BLOCK_VECTORS = 4, 2
 
 def emit(builder: Any, tile: Operands, accumulate: bool) -> None:
     """Eight steps at a time, since one vector holds that much of a row."""
-    index = tile.steps.type
-    for at in () if accumulate else range(0, TILE, WIDTH):
+    index, count = tile.steps.type, len(tile.lines)
+    for at in () if accumulate else range(0, count * COLUMNS, WIDTH):
         write(builder, builder.gep(tile.sums, [index(at)]), SUMS(None))
-    pairs = cgutils.alloca_once(builder, I32, size=2 * ROWS * WIDTH)
+    pairs = cgutils.alloca_once(builder, I32, size=2 * count * WIDTH)
 
     with cgutils.for_range(builder, builder.udiv(tile.steps, index(WIDTH))) as loop:
         first = builder.mul(loop.index, index(WIDTH))
@@ -34,7 +34,7 @@ def emit(builder: Any, tile: Operands, accumulate: bool) -> None:
             for parity, half in enumerate(_split(builder, fours, builder.lshr)):
                 write(builder, builder.gep(pairs, [index((2 * row + parity) * WIDTH)]), half)
         panel = builder.gep(tile.panel, [builder.mul(first, index(STEP_BYTES))])
-        blocks = product(range(0, COLUMNS, BLOCK_VECTORS * WIDTH), range(0, ROWS, BLOCK_ROWS))
+        blocks = product(range(0, COLUMNS, BLOCK_VECTORS * WIDTH), range(0, count, BLOCK_ROWS))
         for column, row in blocks:
             _add_block(builder, tile, pairs, panel, row, column, first)
 
@@ -47,7 +47,8 @@ def _add_block(
     builder: Any, tile: Operands, pairs: Any, panel: Any, top: int, left: int, first: Any
 ) -> None:
     index = tile.steps.type
-    rows, columns = range(top, top + BLOCK_ROWS), range(left, left + BLOCK_VECTORS * WIDTH, WIDTH)
+    rows = range(top, min(top + BLOCK_ROWS, len(tile.lines)))
+    columns = range(left, left + BLOCK_VECTORS * WIDTH, WIDTH)
     places = {
         (r, c): builder.gep(tile.sums, [index(r * COLUMNS + c)]) for r in rows for c in columns
     }

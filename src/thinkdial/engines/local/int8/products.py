@@ -13,7 +13,7 @@ from thinkdial.engines.local.int8 import simd
 from thinkdial.engines.local.int8.panel import COLUMNS, ROWS, STEP_BYTES, TILE
 from thinkdial.engines.local.int8.rounding import rotate, round_signed
 from thinkdial.engines.local.int8.simd import LANES, kernel, load, parallel_kernel, store
-from thinkdial.engines.local.int8.tile import multiply_tile
+from thinkdial.engines.local.int8.tile import FEW_ROWS, multiply_row, multiply_tile
 
 Array = NDArray[Any]
 ZERO_POINT = 128
@@ -82,9 +82,13 @@ def multiply(
             for part in range(tiles):
                 first = part * ROWS
                 ahead = at + (panel_bytes + part * panel_bytes // tiles if tiles > 1 else 4096)
-                multiply_tile(
-                    tile, 0, rows, first * stride, panels, at, stride, depth, ahead, ahead_step
-                )
+                if count - first > FEW_ROWS:
+                    line = first * stride
+                    multiply_tile(tile, 0, rows, line, panels, at, stride, depth, ahead, ahead_step)
+                else:
+                    for row in range(first, count):
+                        to, line = (row - first) * COLUMNS, row * stride
+                        multiply_row(tile, to, rows, line, panels, at, 0, depth, ahead, ahead_step)
                 for row in range(first, min(first + ROWS, count)):
                     place = (row - first) * COLUMNS
                     a = (load(tile, place) - zero_a) * step_a * row_steps[row]

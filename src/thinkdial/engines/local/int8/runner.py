@@ -5,11 +5,12 @@ import torch
 
 from thinkdial.engines.local.batch import Batch
 from thinkdial.engines.local.int8.panel import ROWS
+from thinkdial.engines.local.int8.tile import FEW_ROWS
 from thinkdial.engines.local.runner import Output, Runner
 
 
 class Int8Runner(Runner):
-    free_rows = ROWS
+    free_rows = 1 if FEW_ROWS else ROWS
 
     def run(self, batch: Batch, rows: list[int]) -> Output:
         """PyTorch and Numba each have a pool of threads, which would spin against the other."""

@@ -16,8 +16,11 @@ _BY_FEATURE: dict[str, Emitter] = {"avx512vnni": vnni.emit, "avx2": avx2.emit}
 # Those that this processor can run, the fastest first.
 EMITTERS = [emit for name, emit in _BY_FEATURE.items() if get_host_cpu_features().get(name)]
 
+# VNNI multiplies a tile as fast as its weights arrive. With AVX2, so many rows cost less singly.
+FEW_ROWS = 0 if vnni.emit in EMITTERS else 4
 
-def tile_product(accumulate: bool, emit: Emitter | None = None) -> Any:
+
+def tile_product(accumulate: bool, emit: Emitter | None = None, height: int = ROWS) -> Any:
     @intrinsic
     def product(
         _: Any,
@@ -36,7 +39,7 @@ def tile_product(accumulate: bool, emit: Emitter | None = None) -> Any:
             out, left, right = (address(context, builder, signature, args, i) for i in (0, 2, 4))
             panel_at, row_stride, depth, ahead_at, ahead_step = args[5:]
             index = depth.type
-            lines = [builder.gep(left, [builder.mul(row_stride, index(r))]) for r in range(ROWS)]
+            lines = [builder.gep(left, [builder.mul(row_stride, index(r))]) for r in range(height)]
             ahead = builder.gep(right, [builder.sub(ahead_at, panel_at)])
             tile = Operands(out, lines, right, builder.lshr(depth, index(2)), ahead, ahead_step)
             (emit or EMITTERS[0])(builder, tile, accumulate)
@@ -51,3 +54,4 @@ def tile_product(accumulate: bool, emit: Emitter | None = None) -> Any:
 # cache from `ahead_at` on, `ahead_step` bytes for every four of depth.
 multiply_tile = tile_product(accumulate=False)
 accumulate_tile = tile_product(accumulate=True)
+multiply_row = tile_product(accumulate=False, emit=avx2.emit, height=1)
