@@ -61,7 +61,7 @@ def _judged(name: str, reply: Reply | Exception, wants_turn: bool) -> Finding:
         "it thought past its budget": reply.thinking_tokens > most,
         "it gave no answer": not reply.answer,
         "it added no turn": wants_turn and not reply.turns,
-        "it did not think": not reply.thinking_tokens and reply.method != "off",
+        "it did not think": not reply.thinking_tokens and reply.ended != "off",
     }
     if found := [fault for fault, holds in faults.items() if holds]:
         return Finding(name, "fails", "; ".join(found))
