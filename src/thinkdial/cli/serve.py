@@ -1,7 +1,9 @@
 """The command that runs the server."""
 
 import os
+import signal
 import socket
+import sys
 from argparse import Namespace
 
 lazy import uvicorn
@@ -42,5 +44,7 @@ def serve(arguments: Namespace) -> int:
     app = create_app(model, options, example.model_dump(include=set(given)))
     host = f"[{options.host}]" if is_v6 else options.host
     aside(f"Serving at http://{host}:{listener.getsockname()[1]}")
+    # uvicorn raises the signal again once it has drained, which would skip Python's clean-up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     uvicorn.Server(uvicorn.Config(app)).run([listener])
     return 0
