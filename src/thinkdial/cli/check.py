@@ -7,8 +7,8 @@ from thinkdial.cli.ask import open_model
 from thinkdial.cli.flags import read_flags
 from thinkdial.cli.terminal import printable
 from thinkdial.options import LoadOptions
-from thinkdial.progress import SlowWorkBar
 lazy from thinkdial import checking
+lazy from thinkdial.progress import SlowWorkBar
 
 
 def check(arguments: Namespace) -> int:

@@ -9,10 +9,10 @@ from thinkdial.cli.flags import read_flags
 from thinkdial.cli.terminal import aside, printable
 from thinkdial.evals.settings import settings_for
 from thinkdial.options import AskOptions, EvalOptions, LoadOptions, ReportOptions
-from thinkdial.progress import SlowWorkBar
 lazy from thinkdial.evals.problems import load_problems
 lazy from thinkdial.evals.run import Evaluation
 lazy from thinkdial.files.atomic import write_atomically
+lazy from thinkdial.progress import SlowWorkBar
 lazy from thinkdial.report.page import render_page
 lazy from thinkdial.report.results import read_results
 lazy from thinkdial.report.tables import for_terminal

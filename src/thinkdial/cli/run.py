@@ -13,9 +13,9 @@ from thinkdial.cli.flags import read_flags
 from thinkdial.cli.terminal import aside, printable
 from thinkdial.errors import InputError
 from thinkdial.files.questions import QuestionRow, read_questions
-from thinkdial.files.records import RecordFile
 from thinkdial.options import AskOptions, LoadOptions
-from thinkdial.progress import SlowWorkBar
+lazy from thinkdial.files.records import RecordFile
+lazy from thinkdial.progress import SlowWorkBar
 
 
 def run(arguments: Namespace) -> int:
