@@ -105,8 +105,8 @@ def transformers_rates(arguments) -> list[float]:
 
     def step(tokens: list[list[int]], cache=None):
         ids = torch.tensor(tokens, device=DEVICE)
-        out = model(ids, past_key_values=cache, use_cache=True, logits_to_keep=1)
-        return out.logits.argmax(-1).tolist(), out.past_key_values
+        out = model(ids, cache=cache, use_cache=True, logits_to_keep=1)
+        return out.logits.argmax(-1).tolist(), out.cache
 
     def decoding(requests: int, context: int) -> float:
         _, cache = step(prompts(1, 1))

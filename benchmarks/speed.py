@@ -7,7 +7,7 @@ import results
 
 from thinkdial.options import DEFAULT_MODEL
 
-PARTS = "decoding", "overhead", "server_speed", "startup", "interfaces", "scaling"
+PARTS = "decoding", "overhead", "server_speed", "startup", "interfaces", "scaling", "long_reply"
 
 
 def main() -> None:
