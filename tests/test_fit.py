@@ -25,10 +25,10 @@ from thinkdial.pack.pack import Pack
 
 @pytest.fixture
 def collect(cli, folder, tmp_path):
-    def collect(*flags, count=2, on=folder):
+    def collect(*flags, count=2, on=folder, gold=4):
         questions = tmp_path / "questions.csv"
         questions.write_text(
-            "question,answer\n" + "".join(f"Is {n} odd?,4\n" for n in range(count))
+            "question,answer\n" + "".join(f"Is {n} odd?,{gold}\n" for n in range(count))
         )
         fixed = ["--model", on, "--precision", "fp32", "--data", questions, "--stage", "collect"]
         return cli("fit", "--out", tmp_path / "pack", *fixed, *flags), TraceStore(
@@ -57,6 +57,13 @@ def test_a_trace_is_stored_with_lengths_states_probes_and_its_augmentation(colle
         assert form.decode(tensors["tokens"][: probe["position"]].tolist()).endswith("\n\n")
         assert probe["position"] in tensors["positions"]
     assert tensors["augmented.remaining"][0] == len(form.encode("\nSo \\boxed{4}\n")) + 1
+
+
+@pytest.mark.parametrize(("gold", "said", "right"), [("yes", "True", True), ("Lee", "eLe", False)])
+def test_answers_that_are_not_maths_are_graded_by_their_kind(collect, script, gold, said, right):
+    script(f"<think>\nHm.</think>So \\boxed{{{said}}}<|end|>")
+    _, store = collect(gold=gold)
+    assert store.read(store.keys()[0])[0]["correct"] == right
 
 
 def test_a_capped_trace_is_censored_where_its_own_words_end(collect, script):

@@ -17,7 +17,7 @@ from thinkdial.files.records import RecordFile
 from thinkdial.fit.problem import Problem, question_of, questions_in
 from thinkdial.fit.sources import load_problems
 from thinkdial.fit.store import TraceStore
-from thinkdial.grading.maths import MathGrader
+from thinkdial.grading.graders import grader
 from thinkdial.options import FIXED_DATE, AskOptions, FitOptions
 from thinkdial.pack.calibration import LEAST_BUDGET, Level
 from thinkdial.progress import SlowWorkBar
@@ -54,7 +54,7 @@ def calibrate(
     settings = {budget: AskOptions.parse(common | {"budget": budget}) for budget in budgets}
     with ExitStack() as stack:
         path = folder / f"{model.pack.digest}-{options.seed}-{options.answer_cap}.jsonl"
-        file, grader = stack.enter_context(RecordFile(path, {})), stack.enter_context(MathGrader())
+        file, grade = stack.enter_context(RecordFile(path, {})), stack.enter_context(grader("auto"))
         done = {record["id"]: record for record in file.finished()}
         wanted = {f"{question_of(p.key)} {b}": (p, b) for p in problems for b in budgets}
         missing = [name for name in wanted if name not in done]
@@ -68,7 +68,7 @@ def calibrate(
             for name, reply in model.as_completed(requests(), lambda: bar.update(0)):
                 if isinstance(reply, Exception):
                     raise reply
-                is_right = bool(grader.grade(str(wanted[name][0].gold), reply.answer))
+                is_right = bool(grade(str(wanted[name][0].gold), reply.answer))
                 done[name] = {"correct": is_right, "total_tokens": reply.total_tokens}
                 file.add(name, done[name])
                 bar.update()

@@ -14,7 +14,7 @@ from thinkdial.errors import ThinkdialError
 from thinkdial.fit.problem import Problem
 from thinkdial.fit.recording import Recording
 from thinkdial.fit.store import AUGMENTED, TraceStore
-from thinkdial.grading.maths import MathGrader
+from thinkdial.grading.graders import Grade, grader
 from thinkdial.methods.draft import Draft
 from thinkdial.methods.frame import write_answer, write_thinking
 from thinkdial.methods.landing import opening_tokens
@@ -32,8 +32,8 @@ def probe_gap(position: int) -> int:
 class Collector:
     """Writes or reads one reply, then reads its answer again as if it were the thinking."""
 
-    def __init__(self, problem: Problem, setup: Setup, grader: MathGrader, states: bool) -> None:
-        self.problem, self._draft, self._grader = problem, setup.draft, grader
+    def __init__(self, problem: Problem, setup: Setup, grade: Grade, states: bool) -> None:
+        self.problem, self._draft, self._grade = problem, setup.draft, grade
         self._trace, self._form = setup.draft.trace, setup.draft.trace.form
         self._recording = Recording(self._trace, problem.key)
         self._probes: list[dict[str, Any]] = []
@@ -68,7 +68,7 @@ class Collector:
             "id": problem.id,
             "gold": problem.gold,
             "generated": problem.reply is None,
-            "correct": self._grade(reply.answer) if reply.answer else None,
+            "correct": self._verdict(reply.answer) if reply.answer else None,
             "probes": [p for p in self._probes if p["position"] <= (draft.cut_at or len(trace))],
             **reply.to_dict(),
         }
@@ -80,8 +80,8 @@ class Collector:
         if self.job.observer:
             yield Peek()
 
-    def _grade(self, answer: str) -> bool | None:
-        return None if self.problem.gold is None else self._grader.grade(self.problem.gold, answer)
+    def _verdict(self, answer: str) -> bool | None:
+        return None if self.problem.gold is None else self._grade(self.problem.gold, answer)
 
     def _is_probe_due(self, trace: Trace, position: int) -> bool:
         last = self._probes[-1]["position"] if self._probes else 0
@@ -90,7 +90,7 @@ class Collector:
 
     def _probe(self) -> Program:
         trial = yield from probe_answer(self._trace)
-        correct = self._grade(f"\\boxed{{{trial.text}}}")
+        correct = self._verdict(f"\\boxed{{{trial.text}}}")
         self._probes.append({"position": len(self._trace), **trial._asdict(), "correct": correct})
 
     def _think_with_probes(self, draft: Draft) -> Program:
@@ -156,20 +156,20 @@ def collect(
     collectors: dict[str, Collector] = {}
     has_states = store.has_states
 
-    def jobs(grader: MathGrader) -> Iterator[tuple[Problem, Job | Exception]]:
+    def jobs(grade: Grade) -> Iterator[tuple[Problem, Job | Exception]]:
         for problem in missing:
             try:
                 setup = driver.set_up(problem.question, brisk_options if problem.brisk else options)
             except ThinkdialError as error:
                 yield problem, error
             else:
-                collectors[problem.key] = Collector(problem, setup, grader, has_states)
+                collectors[problem.key] = Collector(problem, setup, grade, has_states)
                 yield problem, collectors[problem.key].job
 
     done = len(problems) - len(missing)
     bar = SlowWorkBar(desc="Collecting", total=len(problems), initial=done, unit="trace")
-    with MathGrader() as grader, bar:
-        for problem, error in driver.run(jobs(grader), on_step=lambda: bar.update(0)):
+    with grader("auto") as grade, bar:
+        for problem, error in driver.run(jobs(grade), on_step=lambda: bar.update(0)):
             collector = collectors.pop(problem.key, None)
             if collector and not error:
                 store.add(problem.key, collector.facts, collector.tensors)

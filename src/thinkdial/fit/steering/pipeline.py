@@ -26,7 +26,7 @@ from thinkdial.fit.steering.sae import SaeStage
 from thinkdial.fit.steering.selection import Selection
 from thinkdial.fit.steering.trials import Trials
 from thinkdial.fit.store import TraceStore
-from thinkdial.grading.maths import MathGrader
+from thinkdial.grading.graders import grader
 from thinkdial.judge.judge import Judge
 from thinkdial.options import AskOptions, FitOptions
 from thinkdial.pack.features import Feature, Steering
@@ -116,7 +116,7 @@ class Pipeline:
         judge.labels = {record["id"]: record["label"] for record in labels.finished()}
         judge.on_label = lambda sentence, label: labels.add(sentence, {"label": label})
         turns = open_file("turns", self._driver.plan.precision)
-        trials = Trials(self._driver, turns, stack.enter_context(MathGrader()))
+        trials = Trials(self._driver, turns, stack.enter_context(grader("auto")))
         return Selection(trials, judge, finished, self._options)
 
     def _effects(self, selection: Selection, candidates: dict[str, list[Feature]]) -> list[Feature]:

@@ -10,7 +10,7 @@ from thinkdial.chat.trace import Trace
 from thinkdial.driver import Driver
 from thinkdial.files.records import RecordFile
 from thinkdial.fit.steering.contexts import Context
-from thinkdial.grading.maths import MathGrader
+from thinkdial.grading.graders import Grade
 from thinkdial.methods import steering
 from thinkdial.methods.probing import probe_answer
 from thinkdial.pack.features import Feature
@@ -45,8 +45,8 @@ class Trial(NamedTuple):
 
 
 class Trials:
-    def __init__(self, driver: Driver, file: RecordFile, grader: MathGrader) -> None:
-        self._driver, self._file, self._grader = driver, file, grader
+    def __init__(self, driver: Driver, file: RecordFile, grade: Grade) -> None:
+        self._driver, self._file, self._grade = driver, file, grade
         self._done = {record["id"]: record for record in file.finished()}
 
     def run(self, trials: Sequence[Trial], title: str) -> list[Outcome]:
@@ -88,4 +88,4 @@ class Trials:
         if trial.is_graded:
             answer = yield from probe_answer(trace, back=len(trace) - trace.thinking_end)
             gold = str(trial.context.gold)
-            outcome["correct"] = bool(self._grader.grade(gold, f"\\boxed{{{answer.text}}}"))
+            outcome["correct"] = bool(self._grade(gold, f"\\boxed{{{answer.text}}}"))
