@@ -16,6 +16,7 @@ from test_engine import run_programs
 
 import thinkdial
 from thinkdial import InputError, ModelError, OptionError, UpstreamDownError, UpstreamError
+from thinkdial.engines.upstream.client import Client
 from thinkdial.files.records import RecordFile
 from thinkdial.options import AskOptions
 from thinkdial.program import Choose, Generate, Peek
@@ -140,6 +141,23 @@ def test_a_stream_restarts_only_where_a_choice_changes_its_token(fake):
         return len(fake.bodies)
 
     assert (choosing(change=False), choosing(change=True)) == (1, 5)
+
+
+@needs_llama
+def test_llama_cpp_writes_little_that_is_dropped(served_folder, monkeypatch):
+    written, fetch = [], Client.fetch
+
+    async def counting(client, path, body=None):
+        found = await fetch(client, path, body)
+        written.extend(found["tokens"] if path == "/completion" else [])
+        return found
+
+    monkeypatch.setattr(Client, "fetch", counting)
+    with LlamaServer(write_gguf(served_folder)) as server:
+        model = thinkdial.load(served_folder, upstream=server.url)
+        reply = model.ask("Why?", method="cut", budget=40, max_answer_tokens=3, temperature=0)
+    assert reply.ended == "forced"
+    assert len(written) <= 40 + 1 + 3
 
 
 def test_a_cancelled_reply_hangs_up(fake):

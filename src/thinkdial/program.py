@@ -5,7 +5,7 @@ trace and sends back the result. Neither knows anything else about the other.
 """
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -45,6 +45,8 @@ class Generate:
     steer: Steer | None = None
     restrict: Callable[[NDArray[np.float32]], None] | None = None
     """Rules out, in place, the tokens that a grammar does not allow next."""
+    ahead: int | None = field(default=None, compare=False)
+    """The most tokens that are worth writing in advance, if that is not `limit`."""
 
 
 @dataclass(frozen=True)
@@ -135,9 +137,10 @@ def token_by_token(job: Job) -> Program:
         except StopIteration:
             return
         if isinstance(instruction, Generate):
-            result, one = None, replace(instruction, limit=1, until=never)
-            for _ in range(instruction.limit):
-                yield one
+            result, ahead = None, instruction.ahead or instruction.limit
+            rules = instruction.banned, instruction.steer, instruction.restrict
+            for written in range(instruction.limit):
+                yield Generate(1, never, *rules, max(ahead - written, 1))
                 if instruction.until() or job.trace.is_finished:
                     break
         else:

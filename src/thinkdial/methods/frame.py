@@ -126,9 +126,9 @@ class Block:
             if isinstance(instruction, Probe):
                 result = yield from self._probe(instruction)
             elif isinstance(instruction, Generate):
-                result = yield replace(
-                    instruction, until=partial(self._must_stop_or, instruction.until)
-                )
+                until = partial(self._must_stop_or, instruction.until)
+                ahead = min(instruction.limit, self._end + 1 - len(trace))
+                result = yield replace(instruction, until=until, ahead=ahead)
             else:
                 result = yield instruction
         program.close()

@@ -73,8 +73,8 @@ def _follow(draft: Draft, grammar: Grammar, is_done: Callable[[], bool]) -> Step
     # Inside a string, a marker's token would act as a marker. It can still be spelt out.
     markers = (*form.openers, *form.closers, *form.call_openers, *form.call_closers)
     banned = frozenset(marker[0] for marker in markers if len(marker) == 1)
-    for _ in range(draft.answer_room):
-        yield Generate(1, banned=banned, restrict=grammar.restrict)
+    for room in range(draft.answer_room, 0, -1):
+        yield Generate(1, banned=banned, restrict=grammar.restrict, ahead=room)
         grammar.take(draft.trace.tokens[-1])
         if is_done():
             return True

@@ -22,6 +22,8 @@ class Ask:
     """How many of the first tokens must come with their rivals."""
     pauses: bool = False
     """Whether the program is likely to want the rivals at paragraph starts."""
+    ahead: int | None = None
+    """The most tokens that the program is likely to take."""
 
     @property
     def common(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class LlamaCpp(Dialect):
         body = ask.common | {
             "prompt": ask.context,
             # It sorts the whole vocabulary for each token that comes with its rivals.
-            "n_predict": min(ask.limit, ask.top or LONGEST_RUN),
+            "n_predict": min(ask.top or ask.ahead or ask.limit, ask.limit, LONGEST_RUN),
             "n_probs": TOP if ask.top else 0,
             "stop": ["\n\n"] if ask.pauses else [],
             "seed": ask.seed,

@@ -49,10 +49,12 @@ class UpstreamRequest(Interpreter):
         self.job.trace.rewind(length)
         self.close()
 
-    def _ask(self, context: list[int], bias: Mapping[int, float], top: int = 0) -> Ask:
+    def _ask(
+        self, context: list[int], bias: Mapping[int, float], ahead: int | None, top: int = 0
+    ) -> Ask:
         limit = max(min(self._context - len(context), LONGEST_STREAM), 1)
         pauses = self._pauses and self.job.trace.is_thinking
-        return Ask(context, limit, self.job.sampling, bias, top, pauses)
+        return Ask(context, limit, self.job.sampling, bias, top, pauses, ahead)
 
     def _wait(self, stream: Stream) -> Steps[Step | None]:
         """The stream's next step, which stays in it; None if it has run dry."""
@@ -63,7 +65,9 @@ class UpstreamRequest(Interpreter):
             raise stream.error
         return stream.steps[0] if stream.steps else None
 
-    def _look(self, bias: Mapping[int, float], wants_top: bool = False) -> Steps[Step]:
+    def _look(
+        self, bias: Mapping[int, float], ahead: int | None, wants_top: bool = False
+    ) -> Steps[Step]:
         while True:
             if self._main and self._main.ask.bias == bias:
                 step = yield from self._wait(self._main)
@@ -72,11 +76,11 @@ class UpstreamRequest(Interpreter):
                     return step
             self.close()
             context = self.job.prompt + self.job.trace.tokens
-            self._main = self._start(self._ask(context, bias, int(wants_top)))
+            self._main = self._start(self._ask(context, bias, ahead, int(wants_top)))
 
     def _peek(self, count: int | None) -> Steps[Pause]:
         self._pauses = True
-        return self._pause((yield from self._look(self._bias, wants_top=True)))
+        return self._pause((yield from self._look(self._bias, 1, wants_top=True)))
 
     def _pause(self, step: Step) -> Pause:
         top = step.top or {step.token: 0.0}
@@ -102,7 +106,8 @@ class UpstreamRequest(Interpreter):
         if steer and steer.within is not None:
             token = self._choose(_gated(steer, (yield from self._peek(None))))
         else:
-            token = (yield from self._look(self._steered(steer) if steer else self._bias)).token
+            bias = self._steered(steer) if steer else self._bias
+            token = (yield from self._look(bias, instruction.ahead)).token
         if token in instruction.banned or instruction.restrict:
             allowed = np.zeros(self._vocabulary, np.float32)
             allowed[list(instruction.banned)] = -np.inf
@@ -126,7 +131,7 @@ class UpstreamRequest(Interpreter):
         else:
             bias = dict.fromkeys(allowed[:MOST_BIASED], STRONGEST)
         self.close()
-        ask = replace(self._ask(self.job.prompt + self.job.trace.tokens, bias), limit=1)
+        ask = replace(self._ask(self.job.prompt + self.job.trace.tokens, bias, 1), limit=1)
         step = yield from self._wait(self._start(ask))
         if not (step and is_allowed[step.token]):
             raise UpstreamError("the upstream ignores logit_bias")
