@@ -1,7 +1,6 @@
 """A tiny random model with a whole pack, on which thinkdial's own work is nearly all there is."""
 
 import json
-import os
 import random
 import subprocess
 import sys
@@ -13,6 +12,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import tiny
 
 COMMAND = [sys.executable, "-m", "thinkdial"]
+# A process starts with its parent's peak of memory, so its parent must be a small one.
+MEASURE = """import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 # A random model steers nothing, so every feature is let through.
 FIT_SIZES = "--sae-features 256 --candidates 2 --steer-tokens 8 --least-effect -1 --turn-tokens 8"
 
@@ -22,16 +25,11 @@ class Cost(NamedTuple):
     peak_mb: int
 
 
-def cost_of(*arguments: object, status: int = 0) -> Cost:
+def cost_of(*arguments: object) -> Cost:
     """Of one `thinkdial` command."""
     start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL if status else None}
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], **quiet)
-    _, ending, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(ending)
-    if process.returncode != status:
-        raise RuntimeError(f"thinkdial {arguments[0]} exited with {process.returncode}")
-    return Cost(round(time.perf_counter() - start, 2), usage.ru_maxrss // 1024)
+    peak = subprocess.check_output([sys.executable, "-c", MEASURE, *COMMAND, *map(str, arguments)])
+    return Cost(round(time.perf_counter() - start, 2), int(peak) // 1024)
 
 
 def write_rows(path: Path, rows: list[dict]) -> Path:

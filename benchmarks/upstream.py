@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import product
+from pathlib import Path
 from typing import get_args
 
 import results
@@ -74,9 +75,10 @@ def own(model, questions: list[str], budget: int, answer: int) -> Iterator[tuple
 
 def accuracy(model, chosen: ProblemSet, budget: int, name: str) -> None:
     """Each reply is recorded as it finishes, and the same command goes on after a kill."""
+    made_with = {"budget": budget, "served": Path(model.driver.checkpoint.served).name}
     for side in guided, own:
         path = results.FOLDER / f"{name}_{side.__name__}.jsonl"
-        with RecordFile(path, {"budget": budget}) as records, grader(chosen.grader) as grade:
+        with RecordFile(path, made_with) as records, grader(chosen.grader) as grade:
             done = {record["id"] for record in records.finished()}
             todo = [problem for problem in chosen.problems if problem.id not in done]
             for number, reply in side(model, [p.question for p in todo], budget, ANSWER_TOKENS):

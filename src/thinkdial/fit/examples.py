@@ -17,7 +17,8 @@ from thinkdial.fit.store import AUGMENTED, TraceStore
 from thinkdial.fit.texts import text_tensors
 
 STORED = ("positions", "next_tokens", "line_starts", "remaining")
-OPEN_SHARDS = 1024
+# Mapping a shard takes as long as reading fifty examples. Linux allows 65,530 mappings.
+OPEN_SHARDS = 32768
 UNKNOWN = -1
 START_WEIGHT = 8
 
@@ -44,7 +45,13 @@ class Examples(Dataset[Batch]):
             ]
         if not parts:
             raise PackError(f"{store.folder} holds no thinking to learn from")
-        self._tensors = lru_cache(OPEN_SHARDS)(lambda at: texts.get(at) or store.read(keys[at])[1])
+
+        @lru_cache(OPEN_SHARDS)
+        def states(shard: int) -> Batch:
+            tensors = texts.get(shard) or store.read(keys[shard])[1]
+            return {name: tensors[name] for name in tensors if name.endswith("states")}
+
+        self._tensors = states
         self._layers: Sequence[int] = ()
         self.reads_text, self.problems = form is not None, len(numbers)
         self.labels = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
