@@ -29,7 +29,7 @@ def estimate_length(
     kept, log_weights = sampling.weigh(pause.logprobs)
     shape, rate = predictor.at(Moment(draft.trace, draft.request, pause), pause.candidates[kept])
     # The first token is not chosen yet, so the length is a mixture over its candidates.
-    lengths = np.geomspace(1, LONGEST, 4096)
+    lengths = np.geomspace(1, LONGEST, 256)
     within = Gamma(shape[:, None], rate[:, None]).log_cdf(torch.from_numpy(np.log(lengths + 2)))
     chances = np.average(within.exp().numpy(), axis=0, weights=np.exp(log_weights))
     return Estimate(*(round(np.interp(share, chances, lengths)) for share in (0.5, 0.1, 0.9)))
