@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 
 import accuracy
+import speed_figures
 import steering_figures
+import upstream_figures
 from markup import prose, table
 from results import read
 
@@ -30,8 +32,8 @@ def speed() -> list[str]:
 def machine() -> list[str]:
     used = read("throughput_cpu")["machine"]
     return [
-        prose(f"""All figures are for SmolLM3-3B at int8, on {used["cores"]} cores of an
-        {used["processor"]}, with PyTorch {used["torch"]}
+        prose(f"""Unless a section says otherwise, figures are for SmolLM3-3B at int8, on
+        {used["cores"]} cores of an {used["processor"]}, with PyTorch {used["torch"]}
         and transformers {used["transformers"]}.""")
     ]
 
@@ -138,7 +140,9 @@ def main() -> None:
         soak,
         server_speed,
         *accuracy.PARTS,
+        *speed_figures.PARTS,
         *steering_figures.PARTS,
+        *upstream_figures.PARTS,
     )
     by_name = {part.__name__: part for part in parts}
     (ROOT / "docs/math500.svg").write_bytes(accuracy.plot())

@@ -16,7 +16,7 @@ WAYS = {
     "guided": {"method": "guided"},
     "auto": {"method": "auto", "thrift": 0},
     "dynasor": {"method": "dynasor"},
-    "turns": {"method": "cut", "extend": 1000, "turn_tokens": 128},
+    "turns": {"method": "cut", "extend": 120, "turn_tokens": 128},
 }
 
 
@@ -30,7 +30,7 @@ def own_work(model, way: dict) -> list[float]:
     spent, own = [], []
     with timing((engine.runner, "run")) as (forward,):
         for _ in model.driver.steps(model.job_for(setup), setup.draft.take_chunks):
-            spent.append(len(setup.draft.trace))
+            spent.append(len(setup.draft.trace) + setup.draft.probe_tokens)
             own.append(time.perf_counter() - forward.seconds)
     length = max(spent)
     if length < 0.9 * LONG_REPLY:
