@@ -38,4 +38,14 @@ def upstream_accuracy() -> list[str]:
     ]
 
 
-PARTS = upstream_ceiling, upstream_accuracy
+def upstream_throughput() -> list[str]:
+    found = read("upstream_throughput_llama_cpp")
+    guided, own = (found["tokens_per_second"][side] for side in ("guided", "own"))
+    return [
+        prose(f"""On llama.cpp, {found["requests"]} requests at a budget of {found["budget"]} get
+        {guided:.1f} tokens a second with guidance, which is {guided / own:.0%} of the {own:.1f}
+        that they get under the server's own budget.""")
+    ]
+
+
+PARTS = upstream_ceiling, upstream_accuracy, upstream_throughput
