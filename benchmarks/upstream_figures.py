@@ -2,11 +2,12 @@
 
 from statistics import fmean
 
+import numpy as np
 from markup import prose, table
 from results import FOLDER, read
 
 from thinkdial.files.records import read_records
-from thinkdial.intervals import mean_interval
+from thinkdial.report.tables import proportion
 
 SERVERS = {"vLLM": "vllm", "llama.cpp": "llama_cpp"}
 
@@ -24,7 +25,7 @@ def upstream_accuracy() -> list[str]:
     records = [r for _, r in read_records(FOLDER / "upstream_accuracy_llama_cpp_guided.jsonl")]
 
     def percent(holds) -> str:
-        return mean_interval(list(map(holds, records))).text(".0f", 100)
+        return proportion(np.fromiter(map(holds, records), float)).text(".0f", 100)
 
     over = sum(r["thinking_tokens"] > r["options"]["budget"] for r in records)
     return [

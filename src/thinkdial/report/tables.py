@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, get_args
 
+import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 from tabulate import tabulate
 
@@ -26,8 +28,11 @@ class Table(NamedTuple):
 
 
 def accuracy(setting: Setting) -> Interval:
+    return proportion(setting.column("correct"))
+
+
+def proportion(right: NDArray[np.float64]) -> Interval:
     """Wilson's interval over problems, which unlike a bootstrap has width at 0 and 100%."""
-    right = setting.column("correct")
     low, high = stats.binomtest(round(right.sum()), len(right)).proportion_ci(method="wilson")
     return Interval(right.mean(), min(low, right.mean()), max(high, right.mean()))
 
