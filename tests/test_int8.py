@@ -60,6 +60,13 @@ def test_a_linear_layer_is_close_even_with_outliers(rows, outputs, width, thread
     assert torch.equal(layer(values)[-1:], layer(values[-1:]))
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_weights_round_as_their_float_copies_do(dtype):
+    torch.manual_seed(0)
+    weight, values = torch.randn(40, 416).to(dtype), torch.randn(3, 416)
+    assert torch.equal(Int8Linear(weight)(values), Int8Linear(weight.float())(values))
+
+
 def test_the_fused_feed_forward_layer_is_close():
     torch.manual_seed(0)
     gate, up, down, values = (torch.randn(size) for size in [(96, 64), (96, 64), (64, 96), (9, 64)])

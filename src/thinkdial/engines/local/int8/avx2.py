@@ -26,6 +26,7 @@ def emit(builder: Any, tile: Operands, accumulate: bool) -> None:
     for at in () if accumulate else range(0, count * COLUMNS, WIDTH):
         write(builder, builder.gep(tile.sums, [index(at)]), SUMS(None))
     pairs = cgutils.alloca_once(builder, I32, size=2 * count * WIDTH)
+    pairs.align = 4 * WIDTH
 
     with cgutils.for_range(builder, builder.udiv(tile.steps, index(WIDTH))) as loop:
         first = builder.mul(loop.index, index(WIDTH))
@@ -41,6 +42,11 @@ def emit(builder: Any, tile: Operands, accumulate: bool) -> None:
 
 def _split(builder: Any, shorts: Any, shift_down: Any) -> tuple[Any, Any]:
     return shift_down(builder.shl(shorts, BYTE), BYTE), shift_down(shorts, BYTE)
+
+
+def _pinned(builder: Any, vector: Any) -> Any:
+    """No instruction, but LLVM keeps these in order. Its own order runs out of registers."""
+    return builder.asm(ir.FunctionType(SUMS, [SUMS]), "", "=x,0,~{memory}", [vector], True)
 
 
 def _add_block(
@@ -70,7 +76,7 @@ def _add_block(
                 operands = builder.bitcast(pair, SHORTS), weights[parity]
                 dots = call(builder, "llvm.x86.avx2.pmadd.wd", SUMS, *operands)
                 register = registers[row, column]
-                builder.store(builder.add(builder.load(register), dots), register)
+                builder.store(_pinned(builder, builder.add(builder.load(register), dots)), register)
 
     for key, at in places.items():
         write(builder, at, builder.load(registers[key]))

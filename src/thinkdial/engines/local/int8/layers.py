@@ -10,12 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from thinkdial.engines.local.int8 import products
-from thinkdial.engines.local.int8.panel import COLUMNS, ROWS
-from thinkdial.engines.local.int8.simd import LANES
-
-CACHE_LINE = 64
-# Columns rounded at a time while loading: few enough that their float copy stays in the cache.
-LOAD_CHUNK = 256
+from thinkdial.engines.local.int8.panel import CACHE_LINE, COLUMNS, ROWS
 
 
 def aligned(shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
@@ -59,20 +54,22 @@ class Int8Linear(nn.Module):
         weight: Tensor,
         bias: Tensor | None = None,
         rounding: Callable[[Tensor], Rounded] = round_input,
-        gated: bool = False,
+        gate: Tensor | None = None,
     ) -> None:
+        """With a `gate`, it gives silu(gate(x)) * weight(x)."""
         super().__init__()
-        count, width = weight.shape
-        padded = -(-count // COLUMNS) * COLUMNS
-        self.rounding, self.gated = rounding, gated
+        parts = [weight] if gate is None else [gate, weight]
+        self.width, inputs = weight.shape
+        self.padded_width = -(-self.width // COLUMNS) * COLUMNS
+        self.rounding, self.gated = rounding, gate is not None
         self.offset = None if bias is None else bias.to(torch.float32, copy=True)
-        self.width, self.padded_width = (count // 2,) * 2 if gated else (count, padded)
-        self.steps, self.sums = np.zeros(padded, np.float32), np.zeros(padded, np.float32)
-        panels = aligned((padded // COLUMNS, width // 4, COLUMNS), np.int32)
-        for at in range(0, count, LOAD_CHUNK):
-            chunk = weight[at : at + LOAD_CHUNK].float().contiguous().numpy()
-            parts = panels[at // COLUMNS :], self.steps[at:], self.sums[at:]
-            products.pack_weights(*parts, chunk, torch.get_num_threads())
+        columns = self.padded_width * len(parts)
+        self.steps, self.sums = np.zeros(columns, np.float32), np.zeros(columns, np.float32)
+        panels = aligned((columns // COLUMNS, inputs // 4, COLUMNS), np.int32)
+        for place, part in enumerate(parts):
+            values = part.view(torch.uint16) if part.dtype == torch.bfloat16 else part.float()
+            source = values.contiguous().numpy(), place, len(parts)
+            products.pack_weights(panels, self.steps, self.sums, *source, torch.get_num_threads())
         self.panels = panels.view(np.int8).reshape(len(panels), -1)
 
     def forward(self, values: Tensor) -> Tensor:
@@ -88,9 +85,7 @@ class Int8Linear(nn.Module):
 
 def gated_mlp(gate: Tensor, up: Tensor, down: Tensor) -> nn.Module:
     """down(silu(gate(x)) * up(x)), with the gate applied as the products are written."""
-    width = gate.shape[1]
-    paired = torch.stack([gate.view(-1, LANES, width), up.view(-1, LANES, width)], dim=1)
-    return nn.Sequential(Int8Linear(paired.view(-1, width), gated=True), Int8Linear(down))
+    return nn.Sequential(Int8Linear(up, gate=gate), Int8Linear(down))
 
 
 class RMSNorm(nn.Module):

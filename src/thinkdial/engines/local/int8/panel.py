@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from thinkdial.engines.local.int8.simd import fetch
 
+CACHE_LINE = 64
 ROWS = 8
 COLUMNS = 32
 TILE = ROWS * COLUMNS

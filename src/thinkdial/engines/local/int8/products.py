@@ -10,10 +10,10 @@ from numba import prange
 from numpy.typing import NDArray
 
 from thinkdial.engines.local.int8 import simd
-from thinkdial.engines.local.int8.panel import COLUMNS, ROWS, STEP_BYTES, TILE
+from thinkdial.engines.local.int8.panel import CACHE_LINE, COLUMNS, ROWS, STEP_BYTES, TILE
 from thinkdial.engines.local.int8.rounding import rotate, round_signed
 from thinkdial.engines.local.int8.simd import LANES, kernel, load, parallel_kernel, store
-from thinkdial.engines.local.int8.tile import FEW_ROWS, multiply_row, multiply_tile
+from thinkdial.engines.local.int8.tile import FEW_ROWS, multiply_few, multiply_tile
 
 Array = NDArray[Any]
 ZERO_POINT = 128
@@ -26,17 +26,31 @@ def share(count: int, worker: int, workers: int) -> tuple[int, int]:
 
 
 @parallel_kernel
-def pack_weights(panels: Array, steps: Array, sums: Array, weights: Array, workers: int) -> None:
-    """Round `weights` [out, in] into `panels` [out / 32, in / 4, 32], four bytes to an int32."""
+def pack_weights(
+    panels: Array, steps: Array, sums: Array, weights: Array, part: int, parts: int, workers: int
+) -> None:
+    """Round `weights` [out, in] into `panels` [out / 32, in / 4, 32], four bytes to an int32.
+
+    Several `parts` take turns, 16 columns at a time.
+    """
     count, width = weights.shape
     for worker in prange(workers):
-        rotated, rounded = np.empty(width, np.float32), np.empty(width, np.int8)
+        values = np.empty(width, np.float32)
+        # The spare line keeps the columns out of each other's cache sets.
+        rounded = np.zeros((LANES, width + CACHE_LINE), np.int8)
         fours = rounded.view(np.int32)
-        for column in range(*share(count, np.int64(worker), workers)):
-            steps[column] = rotate(rotated, weights, column * width, width) / 127
-            sums[column] = round_signed(rounded, rotated, 0, width, steps[column])
+        for group in range(*share(-(-count // LANES), np.int64(worker), workers)):
+            first = (group * parts + part) * LANES
+            for lane in range(min(LANES, count - group * LANES)):
+                for i in range(0, width, LANES):
+                    store(values, i, load(weights, (group * LANES + lane) * width + i))
+                column = first + lane
+                steps[column] = rotate(values, values, 0, width) / 127
+                sums[column] = round_signed(rounded[lane], values, 0, width, steps[column])
+            panel, left = divmod(first, COLUMNS)
             for i in range(width // 4):
-                panels[column // COLUMNS, i, column % COLUMNS] = fours[i]
+                for lane in range(LANES):
+                    panels[panel, i, left + lane] = fours[lane, i]
 
 
 @parallel_kernel
@@ -80,15 +94,12 @@ def multiply(
                 load(sums, column + LANES) * ZERO_POINT,
             )
             for part in range(tiles):
-                first = part * ROWS
+                first, line = part * ROWS, part * ROWS * stride
                 ahead = at + (panel_bytes + part * panel_bytes // tiles if tiles > 1 else 4096)
                 if count - first > FEW_ROWS:
-                    line = first * stride
                     multiply_tile(tile, 0, rows, line, panels, at, stride, depth, ahead, ahead_step)
                 else:
-                    for row in range(first, count):
-                        to, line = (row - first) * COLUMNS, row * stride
-                        multiply_row(tile, to, rows, line, panels, at, 0, depth, ahead, ahead_step)
+                    multiply_few(tile, 0, rows, line, panels, at, stride, depth, ahead, ahead_step)
                 for row in range(first, min(first + ROWS, count)):
                     place = (row - first) * COLUMNS
                     a = (load(tile, place) - zero_a) * step_a * row_steps[row]

@@ -10,7 +10,7 @@ from thinkdial.engines.local.runner import Output, Runner
 
 
 class Int8Runner(Runner):
-    free_rows = 1 if FEW_ROWS else ROWS
+    free_rows = FEW_ROWS or ROWS
 
     def run(self, batch: Batch, rows: list[int]) -> Output:
         """PyTorch and Numba each have a pool of threads, which would spin against the other."""

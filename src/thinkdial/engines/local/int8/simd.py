@@ -141,12 +141,15 @@ total = _unary(types.float32, lambda builder, value: _fold(builder, value, ir.IR
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """Sixteen float32 or int32 values, as floats."""
+    """Sixteen float32 or int32 values, as floats. NumPy has no bfloat16, so uint16 means that."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = address(context, builder, signature, args, 0)
         if array.dtype == types.float32:
             return read(builder, pointer, FLOATS)
+        if array.dtype == types.uint16:
+            tops = builder.zext(read(builder, pointer, ir.VectorType(ir.IntType(16), LANES)), INTS)
+            return builder.bitcast(builder.shl(tops, INTS([16] * LANES)), FLOATS)
         return builder.sitofp(read(builder, pointer, INTS), FLOATS)
 
     return lanes(array, types.intp), generate

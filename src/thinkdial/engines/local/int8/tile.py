@@ -16,8 +16,8 @@ _BY_FEATURE: dict[str, Emitter] = {"avx512vnni": vnni.emit, "avx2": avx2.emit}
 # Those that this processor can run, the fastest first.
 EMITTERS = [emit for name, emit in _BY_FEATURE.items() if get_host_cpu_features().get(name)]
 
-# VNNI multiplies a tile as fast as its weights arrive. With AVX2, so many rows cost less singly.
-FEW_ROWS = 0 if vnni.emit in EMITTERS else 4
+# VNNI multiplies a tile as fast as its weights arrive. AVX2 keeps up with only so many rows.
+FEW_ROWS = 0 if vnni.emit in EMITTERS else avx2.BLOCK_ROWS
 
 
 def tile_product(accumulate: bool, emit: Emitter | None = None, height: int = ROWS) -> Any:
@@ -54,4 +54,4 @@ def tile_product(accumulate: bool, emit: Emitter | None = None, height: int = RO
 # cache from `ahead_at` on, `ahead_step` bytes for every four of depth.
 multiply_tile = tile_product(accumulate=False)
 accumulate_tile = tile_product(accumulate=True)
-multiply_row = tile_product(accumulate=False, emit=avx2.emit, height=1)
+multiply_few = tile_product(accumulate=False, emit=avx2.emit, height=avx2.BLOCK_ROWS)
