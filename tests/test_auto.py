@@ -73,6 +73,20 @@ def test_thinking_goes_on_unless_readiness_and_the_probe_agree(
 
 
 @pytest.mark.parametrize(
+    ("question", "probed", "exits"),
+    [(BOXED, "{yes}", True), ("How long is 1 km?", "{far}", False), ("Find 1 + 2.", "{3}", True)],
+)
+def test_words_settle_only_a_question_that_asks_for_a_box(
+    model, script, expects, probes_say, question, probed, exits
+):
+    expects(300, ready=0.99)
+    script(WORK + "</think>Three.<|end|>")
+    made = probes_say(probed)
+    assert ("exit" in decided(model.ask(question, method="auto"))) == exits
+    assert made
+
+
+@pytest.mark.parametrize(
     ("question", "options"),
     [("Write an essay of 500 words on rivers.", {}), (BOXED, {"json_schema": {"type": "integer"}})],
 )

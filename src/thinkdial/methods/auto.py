@@ -13,7 +13,7 @@ from thinkdial.methods.guided import guided, guided_reply
 from thinkdial.methods.probing import probe_answer
 from thinkdial.methods.short_answer import answers_shortly, short_answer
 from thinkdial.methods.turns import Turns, can_reopen
-from thinkdial.methods.wording import has_one_result
+from thinkdial.methods.wording import could_answer, has_one_result
 from thinkdial.pack.calibration import LEAST_BUDGET, best_budget
 from thinkdial.pack.moment import Moment
 from thinkdial.pack.pack import Pack
@@ -112,7 +112,7 @@ class Auto:
         self._probed_at = len(trace)
         trial = yield from probe_answer(trace)
         asked = np.interp(np.log(draft.limits.ceiling), np.log(BUDGETS), CERTAINTY)
-        is_stated = bool(trial.text) and trial.stated
+        is_stated = trial.stated and could_answer(draft.request, trial.text)
         is_settled = bool(is_stated and self._readiness * trial.confidence >= asked)
         found = f"readiness {self._readiness:.2f} times confidence {trial.confidence:.2f}"
         reason = f"{found}, against {asked:.2f}" if is_stated else "no answer is stated yet"

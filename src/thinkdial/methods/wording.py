@@ -35,6 +35,11 @@ def wants_result_alone(request: str) -> bool:
     return bool(ASKS_FOR_BOX.search(request)) and not ASKS_FOR_MORE.search(request)
 
 
+def could_answer(request: str, result: str) -> bool:
+    """Where a quantity was asked for, a box of words is only the model obeying the probe."""
+    return bool(result) and bool(ASKS_FOR_BOX.search(request) or re.search(r"\d", result))
+
+
 def has_one_result(request: str) -> bool:
     """Whether the work leads to something that a box can hold, however long the answer must be."""
     if ASKS_FOR_BOX.search(request):
