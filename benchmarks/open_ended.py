@@ -1,28 +1,35 @@
 """What `auto` answers to open-ended prompts, saved beside the answers of `full` for reading."""
 
+from collections import defaultdict
 from pathlib import Path
 
-import results
+from results import FOLDER
 
 import thinkdial
+from thinkdial.files.records import RecordFile
 from thinkdial.options import FIXED_DATE, AskOptions
 
-PROMPTS = Path(__file__).with_suffix(".txt")
+PROMPTS, RECORDS = Path(__file__).with_suffix(".txt"), FOLDER / "open_ended.jsonl"
+METHODS = "full", "auto"
+COMMON = {"seed": 0, "date": str(FIXED_DATE)}
 KEPT = "answer", "ended", "truncated", "total_tokens", "decisions"
 
 
 def main() -> None:
-    found = {prompt: {} for prompt in PROMPTS.read_text(encoding="utf-8").splitlines()}
-    requests = (
-        ((prompt, method), prompt, AskOptions(method=method, seed=0, date=FIXED_DATE))
-        for prompt in found
-        for method in ("full", "auto")
-    )
-    for (prompt, method), reply in thinkdial.load().as_completed(requests):
-        if isinstance(reply, Exception):
-            raise reply
-        found[prompt][method] = {name: getattr(reply, name) for name in KEPT}
-    results.save("open_ended", {"replies": found})
+    with RecordFile(RECORDS, COMMON) as records:
+        done, found = {record["id"] for record in records.finished()}, defaultdict(dict)
+        requests = (
+            ((prompt, method), prompt, AskOptions.parse(COMMON | {"method": method}))
+            for prompt in PROMPTS.read_text(encoding="utf-8").splitlines()
+            if prompt not in done
+            for method in METHODS
+        )
+        for (prompt, method), reply in thinkdial.load().as_completed(requests):
+            if isinstance(reply, Exception):
+                raise reply
+            found[prompt][method] = {name: getattr(reply, name) for name in KEPT}
+            if len(found[prompt]) == len(METHODS):
+                records.add(prompt, found[prompt])
 
 
 if __name__ == "__main__":
