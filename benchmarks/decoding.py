@@ -14,12 +14,13 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from results import DEVICE
 
 # Requests, and tokens of context in each.
 DECODING = [(64, 512), (64, 2048), (8, 512), (1, 512)]
-PROMPT, STEPS = 512, {"cpu": 16, "cuda": 128}[DEVICE]
+PROMPT, STEPS = 512, {"cpu": 8, "cuda": 128}[DEVICE]
 REASONED, REASONED_TOKENS = 4, 384
 
 
@@ -98,18 +99,24 @@ def thinkdial_rates(arguments) -> list[float]:
 
 
 @torch.inference_mode()
-def transformers_rates(arguments) -> list[float]:
+def transformers_rates(arguments) -> list[float | None]:
+    """At float32 where bfloat16 would be emulated. A case that does not fit is left out."""
     from transformers import AutoModelForCausalLM
 
-    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.bfloat16).to(DEVICE)
+    has_bf16 = DEVICE == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
+    dtype = torch.bfloat16 if has_bf16 else torch.float32
+    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=dtype).to(DEVICE)
 
     def step(tokens: list[list[int]], cache=None):
         ids = torch.tensor(tokens, device=DEVICE)
         out = model(ids, cache=cache, use_cache=True, logits_to_keep=1)
         return out.logits.argmax(-1).tolist(), out.cache
 
-    def decoding(requests: int, context: int) -> float:
+    def decoding(requests: int, context: int) -> float | None:
         _, cache = step(prompts(1, 1))
+        needed = requests * context * sum(2 * layer.keys.nbytes for layer in cache.layers)
+        if needed > psutil.virtual_memory().available:
+            return None
         for layer in cache.layers:
             layer.keys, layer.values = (
                 half.repeat(requests, 1, context, 1) for half in (layer.keys, layer.values)
@@ -163,6 +170,7 @@ def measure(arguments) -> dict:
     rates = {}
     for name, rates_of in engines.items():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            rates[name] = [round(rate, 1) for rate in process.submit(rates_of, arguments).result()]
+            found = process.submit(rates_of, arguments).result()
+        rates[name] = [rate and round(rate, 1) for rate in found]
         print(name, rates[name], flush=True)
     return {"decoding": DECODING, "prompt": PROMPT, "tokens_per_second": rates}

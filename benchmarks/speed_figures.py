@@ -4,6 +4,20 @@ from markup import prose, table
 from results import read
 
 
+def decoding() -> list[str]:
+    found = read("decoding_cpu")
+    cases = [
+        f"{requests} requests, {context:,} tokens of context" if requests > 1 else "One request"
+        for requests, context in found["decoding"]
+    ]
+    cases.append(f"Reading a prompt of {found['prompt']} tokens")
+    rows = []
+    for case, ours, *peers in zip(cases, *found["tokens_per_second"].values(), strict=True):
+        rates = (f"{rate:.1f}" if rate else "out of memory" for rate in (ours, *peers))
+        rows.append([case, *rates, f"{ours / max(filter(None, peers)):.1f}"])
+    return [table(["Tokens a second", *found["tokens_per_second"], "Times the fastest peer"], rows)]
+
+
 def startup() -> list[str]:
     rows = [[name, f"{seconds:.2f}"] for name, seconds in read("startup_cpu")["seconds"].items()]
     return [table(["Command", "Seconds"], rows)]
@@ -40,4 +54,4 @@ def long_reply() -> list[str]:
     ]
 
 
-PARTS = startup, interfaces, scaling, long_reply
+PARTS = decoding, startup, interfaces, scaling, long_reply

@@ -1,12 +1,13 @@
 """The figures on running through vLLM and llama.cpp."""
 
-from statistics import fmean
-
 import numpy as np
+from accuracy import shown, tasks
 from markup import prose, table
 from results import FOLDER, read
 
 from thinkdial.files.records import read_records
+from thinkdial.intervals import Interval, mean_interval
+from thinkdial.report import turns
 from thinkdial.report.tables import proportion
 
 SERVERS = {"vLLM": "vllm", "llama.cpp": "llama_cpp"}
@@ -22,21 +23,42 @@ def upstream_ceiling() -> list[str]:
 
 
 def upstream_accuracy() -> list[str]:
-    records = [r for _, r in read_records(FOLDER / "upstream_accuracy_llama_cpp_guided.jsonl")]
+    guided, own = (
+        {r["id"]: r for _, r in read_records(FOLDER / f"upstream_accuracy_llama_cpp_{side}.jsonl")}
+        for side in ("guided", "own")
+    )
+    problems = sorted(guided.keys() & own.keys())
 
-    def percent(holds) -> str:
-        return proportion(np.fromiter(map(holds, records), float)).text(".0f", 100)
+    def column(side: dict, name: str) -> np.ndarray:
+        return np.array([side[problem][name] for problem in problems])
 
-    over = sum(r["thinking_tokens"] > r["options"]["budget"] for r in records)
-    return [
-        prose(f"""Of {len(records)} replies on llama.cpp at a budget of
-        {records[0]["options"]["budget"]}, the percentage that end by themselves is
-        {percent(lambda r: r["ended"] == "natural")}, and that are right
-        {percent(lambda r: r["correct"])}. They take
-        {fmean(r["total_tokens"] for r in records):,.0f}
-        tokens on average; {over} are over budget and {sum(not r["answered"] for r in records)} have
-        no answer.""")
+    def gap(name: str) -> Interval:
+        return mean_interval(column(guided, name).astype(float) - column(own, name))
+
+    rows = [
+        [
+            name,
+            proportion(column(side, "correct")).text(".1f", 100),
+            f"{column(side, 'total_tokens').mean():,.0f}",
+            (~column(side, "answered")).sum(),
+        ]
+        for name, side in {"`guided`": guided, "The server's own budget": own}.items()
     ]
+    rows.append(
+        ["Difference", gap("correct").text("+z.1f", 100), gap("total_tokens").text("+z,.0f"), ""]
+    )
+    budget = guided[problems[0]]["options"]["budget"]
+    natural = proportion(column(guided, "ended") == "natural").text(".0f", 100)
+    return [
+        table([f"n = {len(problems)}", "Right, %", "Total tokens", "Without an answer"], rows),
+        prose(f"""That is on llama.cpp at a budget of {budget}. Of the guided replies,
+        {(column(guided, "thinking_tokens") > budget).sum()} are over budget, and the percentage
+        that end by themselves is {natural}."""),
+    ]
+
+
+def upstream_steering() -> list[str]:
+    return shown(turns.steering_success(tasks("upstream")["dev"]))
 
 
 def upstream_throughput() -> list[str]:
@@ -49,4 +71,4 @@ def upstream_throughput() -> list[str]:
     ]
 
 
-PARTS = upstream_ceiling, upstream_accuracy, upstream_throughput
+PARTS = upstream_ceiling, upstream_accuracy, upstream_steering, upstream_throughput
