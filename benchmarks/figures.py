@@ -9,8 +9,9 @@ import speed_figures
 import steering_figures
 import upstream_figures
 from markup import prose, table
-from results import read
+from results import FOLDER, read
 
+from thinkdial.files.records import read_records
 from thinkdial.intervals import Interval
 
 ROOT = Path(__file__).parents[1]
@@ -81,6 +82,17 @@ def throughput() -> list[str]:
     ]
 
 
+def open_ended() -> list[str]:
+    pairs = [record for _, record in read_records(FOLDER / "open_ended.jsonl")]
+    changed = [pair for pair in pairs if pair["auto"]["answer"] != pair["full"]["answer"]]
+    rows = [[p["id"], *(f"{p[m]['total_tokens']:,}" for m in ("auto", "full"))] for p in changed]
+    return [
+        prose(f"""Of {len(pairs)} answers from `auto`, {sum(p["auto"]["truncated"] for p in pairs)}
+        are cut short and {len(pairs) - len(changed)} equal those of `full`. The others are:"""),
+        table(["Prompt", "Total tokens with `auto`", "With `full`"], rows),
+    ]
+
+
 def precision() -> list[str]:
     found = read("precision")
     return [
@@ -135,6 +147,7 @@ def main() -> None:
         pack,
         portable,
         throughput,
+        open_ended,
         precision,
         memory,
         soak,

@@ -81,7 +81,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     """Exits with 1 if some rows failed, 2 on any other error, and 130 on Ctrl-C."""
     arguments = build_parser().parse_args(argv)
-    gc.set_threshold(100_000)  # Importing PyTorch and transformers makes a million lasting objects.
+    gc.set_threshold(100_000)  # Importing PyTorch and transformers makes many lasting objects.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A model may write any character.
     try:
