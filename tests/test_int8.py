@@ -1,5 +1,7 @@
 """The 8-bit path against the plain one."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import tiny
@@ -12,8 +14,10 @@ from test_engine import QUESTIONS, count_rows, run_programs
 import thinkdial
 from thinkdial.engines.local.attention import CacheShape, FloatStorage
 from thinkdial.engines.local.batch import Batch, Segment
+from thinkdial.engines.local.int8 import bounded
 from thinkdial.engines.local.int8.layers import Int8Linear, gated_mlp
-from thinkdial.engines.local.int8.panel import COLUMNS, ROWS
+from thinkdial.engines.local.int8.panel import COLUMNS, ROWS, ZERO_POINT
+from thinkdial.engines.local.int8.rounding import bounded_step
 from thinkdial.engines.local.int8.storage import Int8Storage
 from thinkdial.engines.local.int8.tile import EMITTERS, tile_product
 from thinkdial.program import Insert, Peek
@@ -21,19 +25,51 @@ from thinkdial.program import Insert, Peek
 pytestmark = pytest.mark.skipif(not EMITTERS, reason="needs an x86 CPU with AVX2")
 
 
+DEPTH = 96
+
+
+@cache
+def multiplier(emit, accumulate):
+    """From rows and columns of bytes to their product, with sums that start as ones."""
+    product = tile_product(accumulate, emit)
+    compiled = njit(lambda s, r, p: product(s, 0, r, 0, p, 0, DEPTH, DEPTH, 0, 0))
+
+    def multiply(rows, columns):
+        sums = np.ones((ROWS, COLUMNS), np.int32)
+        compiled(sums, rows, columns.reshape(COLUMNS, -1, 4).transpose(1, 0, 2).copy())
+        return sums
+
+    return multiply
+
+
 @pytest.mark.parametrize("emit", EMITTERS, ids=lambda emit: emit.__module__.rpartition(".")[2])
 @pytest.mark.parametrize("accumulate", [False, True])
 def test_each_instruction_set_gives_the_exact_sums(emit, accumulate):
-    product, depth = tile_product(accumulate, emit), 96
     dice = np.random.default_rng(0)
-    rows = dice.integers(0, 256, (ROWS, depth), np.uint8)
-    columns = dice.integers(-128, 128, (COLUMNS, depth), np.int8)
+    rows = dice.integers(0, 256, (ROWS, DEPTH), np.uint8)
+    columns = dice.integers(-128, 128, (COLUMNS, DEPTH), np.int8)
     # The extremes, at which a product of bytes would saturate.
     rows[0], columns[0], columns[1] = 255, 127, -128
-    panel = columns.reshape(COLUMNS, -1, 4).transpose(1, 0, 2).copy()
-    sums = np.ones((ROWS, COLUMNS), np.int32)
-    njit(lambda s, r, p: product(s, 0, r, 0, p, 0, depth, depth, 0, 0))(sums, rows, panel)
+    sums = multiplier(emit, accumulate)(rows, columns)
     assert np.array_equal(sums, rows.astype(int) @ columns.T + accumulate)
+
+
+@given(seed=st.integers(0, 999), density=st.sampled_from([0.03, 0.2, 1]), spread=st.floats(0, 1))
+def test_the_bounded_product_is_exact_even_where_rows_and_columns_align(seed, density, spread):
+    dice = np.random.default_rng(seed)
+    values = dice.normal(1, spread, (COLUMNS, DEPTH)) * (dice.random((COLUMNS, DEPTH)) < density)
+    values[:, :2] = 1
+
+    def rounded(rows, limits):
+        rows = rows.astype(np.float32)
+        steps = [max(abs(row).max() / 127, bounded_step(row, *limits)) for row in rows]
+        return np.rint(rows / np.array(steps)[:, None])
+
+    signs = np.resize([[1], [-1]], (COLUMNS, 1))
+    columns = rounded(values * signs, bounded.WEIGHT_LIMITS).astype(np.int8)
+    rows = (rounded(values[:ROWS], bounded.INPUT_LIMITS) + ZERO_POINT).astype(np.uint8)
+    sums = multiplier(bounded.emit, False)(rows, columns)
+    assert np.array_equal(sums, rows.astype(int) @ columns.T)
 
 
 def relative_error(found, expected):

@@ -44,9 +44,10 @@ def _split(builder: Any, shorts: Any, shift_down: Any) -> tuple[Any, Any]:
     return shift_down(builder.shl(shorts, BYTE), BYTE), shift_down(shorts, BYTE)
 
 
-def _pinned(builder: Any, vector: Any) -> Any:
+def pinned(builder: Any, vector: Any) -> Any:
     """No instruction, but LLVM keeps these in order. Its own order runs out of registers."""
-    return builder.asm(ir.FunctionType(SUMS, [SUMS]), "", "=x,0,~{memory}", [vector], True)
+    signature = ir.FunctionType(vector.type, [vector.type])
+    return builder.asm(signature, "", "=x,0,~{memory}", [vector], True)
 
 
 def _add_block(
@@ -76,7 +77,7 @@ def _add_block(
                 operands = builder.bitcast(pair, SHORTS), weights[parity]
                 dots = call(builder, "llvm.x86.avx2.pmadd.wd", SUMS, *operands)
                 register = registers[row, column]
-                builder.store(_pinned(builder, builder.add(builder.load(register), dots)), register)
+                builder.store(pinned(builder, builder.add(builder.load(register), dots)), register)
 
     for key, at in places.items():
         write(builder, at, builder.load(registers[key]))

@@ -12,6 +12,8 @@ ROWS = 8
 COLUMNS = 32
 TILE = ROWS * COLUMNS
 STEP_BYTES = 4 * COLUMNS
+# What a linear layer adds to its inputs, since one side of the product must be unsigned.
+ZERO_POINT = 128
 
 
 class Operands(NamedTuple):

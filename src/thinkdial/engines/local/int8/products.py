@@ -10,19 +10,31 @@ from numba import prange
 from numpy.typing import NDArray
 
 from thinkdial.engines.local.int8 import simd
-from thinkdial.engines.local.int8.panel import CACHE_LINE, COLUMNS, ROWS, STEP_BYTES, TILE
-from thinkdial.engines.local.int8.rounding import rotate, round_signed
+from thinkdial.engines.local.int8.bounded import INPUT_LIMITS, WEIGHT_LIMITS
+from thinkdial.engines.local.int8.panel import (
+    CACHE_LINE,
+    COLUMNS,
+    ROWS,
+    STEP_BYTES,
+    TILE,
+    ZERO_POINT,
+)
+from thinkdial.engines.local.int8.rounding import bounded_step, rotate, round_signed
 from thinkdial.engines.local.int8.simd import LANES, kernel, load, parallel_kernel, store
-from thinkdial.engines.local.int8.tile import FEW_ROWS, multiply_few, multiply_tile
+from thinkdial.engines.local.int8.tile import FEW_ROWS, IS_BOUNDED, multiply_few, multiply_rows
 
 Array = NDArray[Any]
-ZERO_POINT = 128
 
 
 @kernel
 def share(count: int, worker: int, workers: int) -> tuple[int, int]:
     """One worker's run of `count` items."""
     return count * worker // workers, count * (worker + 1) // workers
+
+
+@kernel
+def _step(rotated: Array, peak: float, limits: tuple[int, int]) -> float:
+    return max(peak / 127, bounded_step(rotated, *limits)) if IS_BOUNDED else peak / 127
 
 
 @parallel_kernel
@@ -45,7 +57,7 @@ def pack_weights(
                 for i in range(0, width, LANES):
                     store(values, i, load(weights, (group * LANES + lane) * width + i))
                 column = first + lane
-                steps[column] = rotate(values, values, 0, width) / 127
+                steps[column] = _step(values, rotate(values, values, 0, width), WEIGHT_LIMITS)
                 sums[column] = round_signed(rounded[lane], values, 0, width, steps[column])
             panel, left = divmod(first, COLUMNS)
             for i in range(width // 4):
@@ -60,7 +72,7 @@ def round_rows(rows: Array, steps: Array, values: Array, workers: int) -> None:
     for worker in prange(workers):
         rotated = np.empty(width, np.float32)
         for row in range(*share(count, np.int64(worker), workers)):
-            steps[row] = rotate(rotated, values, row * width, width) / 127
+            steps[row] = _step(rotated, rotate(rotated, values, row * width, width), INPUT_LIMITS)
             scale = 1 / steps[row]
             for i in range(0, width, LANES):
                 store(rows, row * rows.shape[1] + i, load(rotated, i) * scale + ZERO_POINT)
@@ -97,7 +109,7 @@ def multiply(
                 first, line = part * ROWS, part * ROWS * stride
                 ahead = at + (panel_bytes + part * panel_bytes // tiles if tiles > 1 else 4096)
                 if count - first > FEW_ROWS:
-                    multiply_tile(tile, 0, rows, line, panels, at, stride, depth, ahead, ahead_step)
+                    multiply_rows(tile, 0, rows, line, panels, at, stride, depth, ahead, ahead_step)
                 else:
                     multiply_few(tile, 0, rows, line, panels, at, stride, depth, ahead, ahead_step)
                 for row in range(first, min(first + ROWS, count)):

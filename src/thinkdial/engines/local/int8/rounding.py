@@ -3,6 +3,7 @@
 The rotation is orthogonal, so rotating both sides of a dot product leaves it unchanged.
 """
 
+import math
 from typing import Any
 
 from llvmlite import ir
@@ -60,6 +61,21 @@ def peak(values: NDArray[Any], at: int, width: int) -> float:
     for i in range(at, at + width, LANES):
         top = simd.maximum(top, simd.magnitude(load(values, i)))
     return simd.largest(top)
+
+
+_pair_sums, _lane_sums = simd.sums_across(1), simd.sums_across(1, 4, 8)
+
+
+@kernel
+def bounded_step(values: NDArray[Any], norm: float, pair: float) -> float:
+    """The least step that keeps `values` within the limits of the bounded product."""
+    squares = pairs = simd.splat(0.0)
+    for i in range(0, len(values), 2 * LANES):
+        a, b = load(values, i), load(values, i + LANES)
+        squares = simd.maximum(squares, _lane_sums(a * a + b * b))
+        sums = simd.maximum(simd.magnitude(_pair_sums(a)), simd.magnitude(_pair_sums(b)))
+        pairs = simd.maximum(pairs, sums)
+    return max(math.sqrt(simd.largest(squares)) / norm, simd.largest(pairs) / pair)
 
 
 @kernel

@@ -117,11 +117,20 @@ def _power_of_two(builder: Any, whole: Any) -> Any:
     return builder.bitcast(builder.shl(exponent, INTS([23] * LANES)), FLOATS)
 
 
-def _fold(builder: Any, value: Any, combine: Callable[..., Any]) -> Any:
-    for distance in (8, 4, 2, 1):
+def _join(builder: Any, value: Any, combine: Callable[..., Any], *distances: int) -> Any:
+    for distance in distances:
         order = INTS([lane ^ distance for lane in range(LANES)])
         value = combine(builder, value, builder.shuffle_vector(value, value, order))
-    return builder.extract_element(value, I32(0))
+    return value
+
+
+def _fold(builder: Any, value: Any, combine: Callable[..., Any]) -> Any:
+    return builder.extract_element(_join(builder, value, combine, 8, 4, 2, 1), I32(0))
+
+
+def sums_across(*distances: int) -> Any:
+    """An operation that adds to each lane those whose numbers differ from its own in these bits."""
+    return _unary(lanes, lambda b, value: _join(b, value, ir.IRBuilder.fadd, *distances))
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The one integer inner loop, shared by the linear layers and attention."""
+"""The integer inner loop of the linear layers and attention, in the form that suits the CPU."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,7 @@ from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.extending import intrinsic
 
-from thinkdial.engines.local.int8 import avx2, vnni
+from thinkdial.engines.local.int8 import avx2, bounded, vnni
 from thinkdial.engines.local.int8.panel import ROWS, Operands
 from thinkdial.engines.local.int8.simd import address
 
@@ -16,8 +16,10 @@ _BY_FEATURE: dict[str, Emitter] = {"avx512vnni": vnni.emit, "avx2": avx2.emit}
 # Those that this processor can run, the fastest first.
 EMITTERS = [emit for name, emit in _BY_FEATURE.items() if get_host_cpu_features().get(name)]
 
+# Without VNNI, linear layers are rounded a little more coarsely, for a faster product.
+IS_BOUNDED = vnni.emit not in EMITTERS
 # VNNI multiplies a tile as fast as its weights arrive. AVX2 keeps up with only so many rows.
-FEW_ROWS = 0 if vnni.emit in EMITTERS else avx2.BLOCK_ROWS
+FEW_ROWS = avx2.BLOCK_ROWS if IS_BOUNDED else 0
 
 
 def tile_product(accumulate: bool, emit: Emitter | None = None, height: int = ROWS) -> Any:
@@ -54,4 +56,6 @@ def tile_product(accumulate: bool, emit: Emitter | None = None, height: int = RO
 # cache from `ahead_at` on, `ahead_step` bytes for every four of depth.
 multiply_tile = tile_product(accumulate=False)
 accumulate_tile = tile_product(accumulate=True)
-multiply_few = tile_product(accumulate=False, emit=avx2.emit, height=avx2.BLOCK_ROWS)
+# The same for linear layers.
+multiply_rows = tile_product(accumulate=False, emit=bounded.emit if IS_BOUNDED else None)
+multiply_few = tile_product(accumulate=False, emit=bounded.emit, height=avx2.BLOCK_ROWS)
