@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import torch
-from results import DEVICE
+from results import DEVICE, FLOAT
 
 # Requests, and tokens of context in each.
 DECODING = [(64, 512), (64, 2048), (8, 512), (1, 512)]
@@ -100,12 +100,10 @@ def thinkdial_rates(arguments) -> list[float]:
 
 @torch.inference_mode()
 def transformers_rates(arguments) -> list[float | None]:
-    """At float32 where bfloat16 would be emulated. A case that does not fit is left out."""
+    """A case that does not fit is left out."""
     from transformers import AutoModelForCausalLM
 
-    has_bf16 = DEVICE == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
-    dtype = torch.bfloat16 if has_bf16 else torch.float32
-    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=dtype).to(DEVICE)
+    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=FLOAT).to(DEVICE)
 
     def step(tokens: list[list[int]], cache=None):
         ids = torch.tensor(tokens, device=DEVICE)

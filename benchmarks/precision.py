@@ -1,4 +1,4 @@
-"""How far int8 is from bf16 on real traces: in the next token, and in the pack's prediction.
+"""How far int8 is from floating point on real traces, in the next token and the pack's prediction.
 
 The reference is transformers' own forward pass. The int8 side is the engine, cache included.
 """
@@ -12,6 +12,7 @@ from transformers import AutoModelForCausalLM
 
 import thinkdial
 from thinkdial.engines.local.batch import Batch, Segment
+from thinkdial.engines.local.int8.tile import IS_BOUNDED
 from thinkdial.engines.local.pages import pages_for
 from thinkdial.fit.store import TraceStore
 
@@ -47,16 +48,16 @@ def main() -> None:
     arguments = parser.parse_args()
 
     model, store = thinkdial.load(precision="int8"), TraceStore(arguments.store)
-    reference = AutoModelForCausalLM.from_pretrained(model.options.model, dtype=torch.bfloat16)
+    reference = AutoModelForCausalLM.from_pretrained(model.options.model, dtype=results.FLOAT)
     found = []
     for key in store.keys()[: arguments.traces]:
         facts, tensors = store.read(key)
         thinking = tensors["tokens"][: min(facts["thinking_tokens"], arguments.tokens)]
         found.append(compare(model, reference, tensors["prompt"].tolist(), thinking.tolist()))
     means = {name: round(float(torch.cat([f[name] for f in found]).mean()), 5) for name in found[0]}
-    results.save(
-        "precision", {"traces": len(found), "tokens": sum(len(f["kl"]) for f in found), **means}
-    )
+    sizes = {"traces": len(found), "tokens": sum(len(f["kl"]) for f in found)}
+    name = "precision_avx2" if IS_BOUNDED else "precision_vnni"
+    results.save(name, {"reference": results.FLOAT, **sizes, **means})
 
 
 if __name__ == "__main__":

@@ -12,6 +12,9 @@ from pathlib import Path
 import torch
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# transformers runs at float32 where bfloat16 would be emulated.
+HAS_BF16 = DEVICE == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
+FLOAT = "bfloat16" if HAS_BF16 else "float32"
 FOLDER = Path(__file__).parent / "results"
 
 

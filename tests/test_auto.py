@@ -60,7 +60,7 @@ def test_a_settled_answer_ends_the_thinking_and_is_the_answer(model, script, exp
 
 @pytest.mark.parametrize(
     ("ready", "logprob", "options", "is_probed"),
-    [(0.99, -1.0, {}, True), (0.4, 0.0, {}, False), (0.99, 0.0, {"without": "exit"}, False)],
+    [(0.99, -1.0, {}, True), (0.7, 0.0, {}, False), (0.99, 0.0, {"without": "exit"}, False)],
 )
 def test_thinking_goes_on_unless_readiness_and_the_probe_agree(
     model, script, expects, probes_say, ready, logprob, options, is_probed
@@ -70,6 +70,19 @@ def test_thinking_goes_on_unless_readiness_and_the_probe_agree(
     made = probes_say("{3}", logprob=logprob)
     reply = model.ask(BOXED, method="auto", **options)
     assert (reply.ended, reply.answer, bool(made)) == ("natural", "Three.", is_probed)
+
+
+def test_a_long_result_settles_and_dear_probes_are_rare(model, script, expects, probes_say):
+    expects(300, ready=0.99)
+    script(WORK + "</think>Three.<|end|>")
+    probes_say("{" + "3 & " * 12 + "3}")
+    assert model.ask(BOXED, method="auto").ended == "early_exit"
+
+    script(WORK + "".join(f"Then {n} is next.\n\n" for n in range(80)) + "</think>Three.<|end|>")
+    made = probes_say("{" + "3 & " * 99)
+    reply = model.ask(BOXED, method="auto", without="aim")
+    assert len(made) > 1
+    assert reply.probe_tokens * (1 - 1 / len(made)) <= reply.thinking_tokens / 5
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,10 @@ from thinkdial.sampling import Sampling
 EASY = 256
 # Guidance aims at this share of the estimate, since the rest is mostly second derivations.
 AIM_SHARE, LEAST_AIM = 0.6, 512
-# A probe is worth its tokens from this readiness on, and this long after the last one.
-WORTH_PROBING, PROBE_GAP = 0.5, 96
+# A probe has room for a small matrix, and the next one waits for this many times its tokens.
+PROBE_TOKENS, PROBE_REST = 64, 5
+# With no readiness to say when, probes are this far apart.
+BLIND_GAP = 384
 # The readiness times confidence that ends the thinking, by its budget.
 BUDGETS, CERTAINTY = (256, 4096), (0.55, 0.85)
 # Thinking that ends under this readiness gets another turn, if it has this much room.
@@ -48,7 +50,7 @@ class Auto:
     def __init__(self, draft: Draft, pack: Pack, sampling: Sampling, has_states: bool) -> None:
         self._draft, self._pack, self._sampling = draft, pack, sampling
         self._has_states, self._unused = has_states, draft.options.without
-        self._readiness, self._probed_at = 1.0, 0
+        self._readiness, self._next_probe = 1.0, 0 if pack.readiness else BLIND_GAP
         draft.predictor = pack.predictor.config.kind
 
     def reply(self, after: Thinker) -> Program:
@@ -105,13 +107,14 @@ class Auto:
         draft, trace = self._draft, self._draft.trace
         if readiness := self._pack.readiness:
             self._readiness = readiness.at(Moment(trace, draft.request, (yield Peek())))
-        gap = PROBE_GAP if readiness else 4 * PROBE_GAP
-        is_due = self._readiness >= WORTH_PROBING and len(trace) - self._probed_at >= gap
+        asked = np.interp(np.log(draft.limits.ceiling), np.log(BUDGETS), CERTAINTY)
+        is_due = self._readiness >= asked and len(trace) >= self._next_probe
         if "exit" in self._unused or not is_due or not landing.may_conclude(draft):
             return False
-        self._probed_at = len(trace)
-        trial = yield from probe_answer(trace)
-        asked = np.interp(np.log(draft.limits.ceiling), np.log(BUDGETS), CERTAINTY)
+        before = draft.probe_tokens
+        trial = yield from probe_answer(trace, most=PROBE_TOKENS)
+        rest = PROBE_REST * (draft.probe_tokens - before) if readiness else BLIND_GAP
+        self._next_probe = len(trace) + rest
         is_stated = trial.stated and could_answer(draft.request, trial.text)
         is_settled = bool(is_stated and self._readiness * trial.confidence >= asked)
         found = f"readiness {self._readiness:.2f} times confidence {trial.confidence:.2f}"

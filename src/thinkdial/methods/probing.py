@@ -27,14 +27,16 @@ class TrialAnswer(NamedTuple):
     """Whether its numbers are in the recent thinking, as opposed to guessed ahead of the work."""
 
 
-def probe_answer(trace: Trace, back: int = 0) -> Generator[Instruction, Any, TrialAnswer]:
+def probe_answer(
+    trace: Trace, back: int = 0, most: int = MOST_TOKENS
+) -> Generator[Instruction, Any, TrialAnswer]:
     form = trace.form
 
     def is_complete(tokens: list[int]) -> bool:
         return boxed(form.decode(tokens)) is not None
 
     gap = "" if trace.starts_line(len(trace) - back) else "\n\n"
-    probed = yield Probe(form.encode(gap + CUE), MOST_TOKENS, is_complete, back)
+    probed = yield Probe(form.encode(gap + CUE), most, is_complete, back)
     confidence = math.exp(sum(probed.logprobs) / len(probed.logprobs)) if probed.tokens else 0.0
     text = boxed(form.decode(probed.tokens)) or ""
     return TrialAnswer(

@@ -12,6 +12,9 @@ from torch import Tensor, nn
 from thinkdial.engines.local.int8 import products
 from thinkdial.engines.local.int8.panel import CACHE_LINE, COLUMNS, ROWS
 
+# The kernels read these as they are stored, which saves a float32 copy.
+AS_BITS = {torch.bfloat16: torch.uint16, torch.float16: torch.int16}
+
 
 def aligned(shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
     """An empty array that starts on a cache line. NumPy asks for huge pages; torch does not."""
@@ -67,7 +70,7 @@ class Int8Linear(nn.Module):
         self.steps, self.sums = np.zeros(columns, np.float32), np.zeros(columns, np.float32)
         panels = aligned((columns // COLUMNS, inputs // 4, COLUMNS), np.int32)
         for place, part in enumerate(parts):
-            values = part.view(torch.uint16) if part.dtype == torch.bfloat16 else part.float()
+            values = part.view(AS_BITS[part.dtype]) if part.dtype in AS_BITS else part.float()
             source = values.contiguous().numpy(), place, len(parts)
             products.pack_weights(panels, self.steps, self.sums, *source, torch.get_num_threads())
         self.panels = panels.view(np.int8).reshape(len(panels), -1)

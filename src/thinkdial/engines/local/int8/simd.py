@@ -15,6 +15,7 @@ from numba.extending import intrinsic, models, overload, register_model
 LANES = 16
 I8, I32, F32 = ir.IntType(8), ir.IntType(32), ir.FloatType()
 FLOATS, INTS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)
+HALVES = ir.VectorType(ir.HalfType(), LANES)
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 parallel_kernel = njit(cache=True, nogil=True, error_model="numpy", parallel=True)
@@ -150,12 +151,14 @@ total = _unary(types.float32, lambda builder, value: _fold(builder, value, ir.IR
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """Sixteen float32 or int32 values, as floats. NumPy has no bfloat16, so uint16 means that."""
+    """Sixteen values as floats. Numba has no halves: uint16 means bfloat16, and int16 float16."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = address(context, builder, signature, args, 0)
         if array.dtype == types.float32:
             return read(builder, pointer, FLOATS)
+        if array.dtype == types.int16:
+            return builder.fpext(read(builder, pointer, HALVES), FLOATS)
         if array.dtype == types.uint16:
             tops = builder.zext(read(builder, pointer, ir.VectorType(ir.IntType(16), LANES)), INTS)
             return builder.bitcast(builder.shl(tops, INTS([16] * LANES)), FLOATS)
