@@ -48,7 +48,7 @@ def probes_say(monkeypatch, model, *texts, logprob=0.0):
     def probe(request, asked):
         made.append((len(request.job.trace), asked))
         yield from ()
-        tokens = model.driver.form.encode(next(answers))
+        tokens = model.driver.form.encode(next(answers))[: asked.limit]
         return Probed(tokens, [logprob] * len(tokens))
 
     monkeypatch.setattr(Request, "_probe", probe)
