@@ -14,18 +14,16 @@ from test_engine import QUESTIONS, count_rows, run_programs
 import thinkdial
 from thinkdial.engines.local.attention import CacheShape, FloatStorage
 from thinkdial.engines.local.batch import Batch, Segment
-from thinkdial.engines.local.int8 import bounded
+from thinkdial.engines.local.int8.avx2 import bounded
+from thinkdial.engines.local.int8.avx2.wide import MOST_DEPTH as DEPTH
 from thinkdial.engines.local.int8.layers import Int8Linear, gated_mlp
-from thinkdial.engines.local.int8.panel import COLUMNS, ROWS, ZERO_POINT
+from thinkdial.engines.local.int8.panel import COLUMNS, QUAD, ROWS, ZERO_POINT
 from thinkdial.engines.local.int8.rounding import bounded_step
 from thinkdial.engines.local.int8.storage import Int8Storage
 from thinkdial.engines.local.int8.tile import EMITTERS, tile_product
 from thinkdial.program import Insert, Peek
 
 pytestmark = pytest.mark.skipif(not EMITTERS, reason="needs an x86 CPU with AVX2")
-
-
-DEPTH = 96
 
 
 @cache
@@ -49,9 +47,10 @@ def test_each_instruction_set_gives_the_exact_sums(emit, accumulate):
     rows = dice.integers(0, 256, (ROWS, DEPTH), np.uint8)
     columns = dice.integers(-128, 128, (COLUMNS, DEPTH), np.int8)
     # The extremes, at which a product of bytes would saturate.
-    rows[0], columns[0], columns[1] = 255, 127, -128
-    sums = multiplier(emit, accumulate)(rows, columns)
-    assert np.array_equal(sums, rows.astype(int) @ columns.T + accumulate)
+    rows[0::QUAD], rows[1::QUAD], columns[0], columns[1] = 255, 0, 127, -128
+    found, expected = multiplier(emit, accumulate)(rows, columns), rows.astype(int) @ columns.T
+    high, low = np.split(found - expected - accumulate, 2)
+    assert not (256 * high + low).any()
 
 
 @given(seed=st.integers(0, 999), density=st.sampled_from([0.03, 0.2, 1]), spread=st.floats(0, 1))

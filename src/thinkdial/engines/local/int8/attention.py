@@ -11,7 +11,7 @@ from numba import prange
 from numpy.typing import NDArray
 
 from thinkdial.engines.local.int8 import simd
-from thinkdial.engines.local.int8.panel import COLUMNS, ROWS, STEP_BYTES, TILE
+from thinkdial.engines.local.int8.panel import COLUMNS, QUAD, ROWS, STEP_BYTES, TILE
 from thinkdial.engines.local.int8.products import share
 from thinkdial.engines.local.int8.rounding import peak, rotate, round_signed
 from thinkdial.engines.local.int8.simd import LANES, kernel, load, parallel_kernel, prefetch, store
@@ -19,7 +19,6 @@ from thinkdial.engines.local.int8.tile import accumulate_tile, multiply_tile
 from thinkdial.engines.local.pages import PAGE
 
 Array = NDArray[Any]
-QUAD = ROWS // 2
 QUERY_ZERO = 32768
 # The rows of a page's float table.
 FLOAT_ROWS = 3

@@ -6,6 +6,7 @@ import torch
 
 from thinkdial.checkpoint import Checkpoint
 from thinkdial.engines.local.attention import CacheShape
+from thinkdial.engines.local.int8.avx2.wide import MOST_DEPTH
 from thinkdial.engines.local.int8.layers import (
     Int8Linear,
     RMSNorm,
@@ -31,6 +32,8 @@ def obstacle(config: Any, device: torch.device) -> str | None:
     sizes = config.hidden_size, config.intermediate_size, CacheShape.of(config).dim
     if any(size % COLUMNS for size in sizes):
         return f"it needs layer sizes that are multiples of {COLUMNS}"
+    if CacheShape.of(config).dim > MOST_DEPTH:
+        return f"it needs attention heads of at most {MOST_DEPTH} dimensions"
     return None
 
 

@@ -9,6 +9,8 @@ from thinkdial.engines.local.int8.simd import fetch
 
 CACHE_LINE = 64
 ROWS = 8
+# Attention's rows are the high bytes of this many rows of values, and then their low bytes.
+QUAD = ROWS // 2
 COLUMNS = 32
 TILE = ROWS * COLUMNS
 STEP_BYTES = 4 * COLUMNS

@@ -10,7 +10,7 @@ from numba import prange
 from numpy.typing import NDArray
 
 from thinkdial.engines.local.int8 import simd
-from thinkdial.engines.local.int8.bounded import INPUT_LIMITS, WEIGHT_LIMITS
+from thinkdial.engines.local.int8.avx2.bounded import INPUT_LIMITS, WEIGHT_LIMITS
 from thinkdial.engines.local.int8.panel import (
     CACHE_LINE,
     COLUMNS,

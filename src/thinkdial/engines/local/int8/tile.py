@@ -7,19 +7,21 @@ from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.extending import intrinsic
 
-from thinkdial.engines.local.int8 import avx2, bounded, vnni
+from thinkdial.engines.local.int8 import vnni
+from thinkdial.engines.local.int8.avx2 import bounded, wide
+from thinkdial.engines.local.int8.avx2.span import BLOCK_ROWS
 from thinkdial.engines.local.int8.panel import ROWS, Operands
 from thinkdial.engines.local.int8.simd import address
 
 Emitter = Callable[[Any, Operands, bool], None]
-_BY_FEATURE: dict[str, Emitter] = {"avx512vnni": vnni.emit, "avx2": avx2.emit}
+_BY_FEATURE: dict[str, Emitter] = {"avx512vnni": vnni.emit, "avx2": wide.emit}
 # Those that this processor can run, the fastest first.
 EMITTERS = [emit for name, emit in _BY_FEATURE.items() if get_host_cpu_features().get(name)]
 
 # Without VNNI, linear layers are rounded a little more coarsely, for a faster product.
 IS_BOUNDED = vnni.emit not in EMITTERS
 # VNNI multiplies a tile as fast as its weights arrive. AVX2 keeps up with only so many rows.
-FEW_ROWS = avx2.BLOCK_ROWS if IS_BOUNDED else 0
+FEW_ROWS = BLOCK_ROWS if IS_BOUNDED else 0
 
 
 def tile_product(accumulate: bool, emit: Emitter | None = None, height: int = ROWS) -> Any:
@@ -56,6 +58,6 @@ def tile_product(accumulate: bool, emit: Emitter | None = None, height: int = RO
 # cache from `ahead_at` on, `ahead_step` bytes for every four of depth.
 multiply_tile = tile_product(accumulate=False)
 accumulate_tile = tile_product(accumulate=True)
-# The same for linear layers.
+# Those two are for attention, and these for linear layers.
 multiply_rows = tile_product(accumulate=False, emit=bounded.emit if IS_BOUNDED else None)
-multiply_few = tile_product(accumulate=False, emit=bounded.emit, height=avx2.BLOCK_ROWS)
+multiply_few = tile_product(accumulate=False, emit=bounded.emit, height=BLOCK_ROWS)
