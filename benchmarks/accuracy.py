@@ -100,4 +100,18 @@ def development() -> list[str]:
     )
 
 
-PARTS = headline, paper, math500, math500_analyses, transfer, development
+def levers() -> list[str]:
+    results = tasks("levers")["dev"]
+    found = comparing.against_budget_rival(results, "auto")
+    each = tables.differences("Without each lever", found)
+    saved = sum(one.tokens.mean for one in found)
+    rows = [
+        [*row[:-1], f"{one.tokens.mean / saved:z.0%}"]
+        for row, one in zip(each.rows, found, strict=True)
+    ]
+    note = "A lever's share is what is lost without it, over the sum of that for all levers."
+    shares = tables.Table(each.title, [*each.header[:-1], "Share of the saving"], rows, note)
+    return shown(tables.summary(results), shares, tables.endings(results))
+
+
+PARTS = headline, paper, math500, math500_analyses, transfer, development, levers

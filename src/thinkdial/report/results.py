@@ -166,7 +166,8 @@ def _variant(setting: Setting, settings: Sequence[Setting]) -> str:
 
 
 def _short(value: object) -> str:
-    text = "".join(c if c.isprintable() else " " for c in str(value))
+    shown = "+".join(map(str, value)) if isinstance(value, list) else str(value)
+    text = "".join(c if c.isprintable() else " " for c in shown)
     return text if len(text) <= LONGEST_VALUE else text[: LONGEST_VALUE - 1] + "…"
 
 

@@ -12,7 +12,7 @@ from numba.core.cgutils import alloca_once_value
 from thinkdial.engines.local.int8.avx2 import span as ops
 from thinkdial.engines.local.int8.avx2.span import BYTES, SHORTS, SUMS, Span, filled
 from thinkdial.engines.local.int8.panel import ZERO_POINT, Operands
-from thinkdial.engines.local.int8.simd import I32, broadcast
+from thinkdial.engines.local.int8.simd import I32
 
 # The most for the norm of a lane's 16 values and for the sum of a pair, which rounding raises by up
 # to 2 and 1. A lane ends under 158 * 207 and a pair of products under 128 * 255, so both fit.
@@ -45,9 +45,7 @@ def _block(span: Span, rows: tuple[int, ...], starts: dict[int, Any]) -> dict[tu
     for step in range(ops.STEPS):
         weights = {column: span.weights(step, column) for column in starts}
         for row in rows:
-            four = builder.bitcast(
-                broadcast(builder, span.inputs(row, step, I32), ops.WIDTH), BYTES
-            )
+            four = span.repeated(span.inputs(row, step, I32), BYTES)
             for column, own in weights.items():
                 lanes[row, column] = ops.add_bytes(builder, lanes[row, column], four, own)
     return lanes

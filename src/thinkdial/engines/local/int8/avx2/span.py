@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from thinkdial.engines.local.int8.panel import COLUMNS, STEP_BYTES, Operands
-from thinkdial.engines.local.int8.simd import I8, I32, call, read, write
+from thinkdial.engines.local.int8.simd import I8, I32, broadcast, call, read, write
 
 WIDTH, STEPS = 8, 8
 SUMS, SHORTS = ir.VectorType(I32, WIDTH), ir.VectorType(ir.IntType(16), 2 * WIDTH)
@@ -30,6 +30,9 @@ class Span(NamedTuple):
 
     def weights(self, step: int, column: int, kind: Any = BYTES) -> Any:
         return self._read(self.tile.panel, STEP_BYTES, step * STEP_BYTES + 4 * column, kind)
+
+    def repeated(self, four_bytes: Any, kind: Any) -> Any:
+        return self.builder.bitcast(broadcast(self.builder, four_bytes, WIDTH), kind)
 
     def weight_sums(self, column: int) -> Any:
         lanes = SHORTS(None)

@@ -12,7 +12,7 @@ from numba.core.cgutils import alloca_once, alloca_once_value
 from thinkdial.engines.local.int8.avx2 import span as ops
 from thinkdial.engines.local.int8.avx2.span import SHORTS, SUMS, WIDTH, Span, filled
 from thinkdial.engines.local.int8.panel import QUAD, Operands
-from thinkdial.engines.local.int8.simd import I32, broadcast, write
+from thinkdial.engines.local.int8.simd import I32, write
 
 # A deeper sum could pass 32 bits.
 MOST_DEPTH = 480
@@ -62,7 +62,7 @@ def _block(span: Span, pairs: dict[int, Any], block: tuple[int, int]) -> dict[tu
         halves = {c: _split(builder, span.weights(step, c, SHORTS), builder.ashr) for c in block}
         for parity, row in product(range(2), pairs):
             pair = builder.load(builder.gep(pairs[row], [I32(parity * WIDTH + step)]))
-            inputs = builder.bitcast(broadcast(builder, pair, WIDTH), SHORTS)
+            inputs = span.repeated(pair, SHORTS)
             for column in block:
                 dots = ops.multiply_shorts(builder, inputs, halves[column][parity])
                 sums[row, column] = ops.pinned(builder, builder.add(sums[row, column], dots))
