@@ -73,7 +73,7 @@ def thinkdial_rates(arguments) -> list[float]:
         for tokens in contexts:
             kept.append(cache := Cache(engine.pool))
             cache.tokens = tokens[:-1]
-            cache.pages = [engine.pool.take(written) for _ in range(pages_for(context - 1))]
+            cache.pages.extend(engine.pool.take(written) for _ in range(pages_for(context - 1)))
         rate = requests * STEPS / seconds(lambda: generate(contexts, STEPS))
         empty_cache()
         return rate

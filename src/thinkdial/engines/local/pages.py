@@ -1,6 +1,7 @@
 """Who holds which page of the attention cache. No tensors here."""
 
 import heapq
+from array import array
 from collections.abc import Callable, Sequence
 
 PAGE = 64
@@ -47,7 +48,8 @@ class Cache:
     def __init__(self, pool: PagePool) -> None:
         self._pool = pool
         self.tokens: list[int] = []
-        self.pages: list[int] = []
+        # Every step copies these, which from a list would take longer as the reply grows.
+        self.pages = array("q")
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -55,7 +57,7 @@ class Cache:
     def fork(self, length: int) -> Cache:
         fork = Cache(self._pool)
         fork.tokens = self.tokens[:length]
-        fork.pages = [self._pool.share(page) for page in self.pages[: pages_for(length)]]
+        fork.pages.extend(map(self._pool.share, self.pages[: pages_for(length)]))
         return fork
 
     def truncate(self, length: int) -> None:
@@ -73,7 +75,7 @@ class Cache:
         if must_copy:
             shared, self.pages[last] = self.pages[last], self._pool.take(self.pages[last])
             self._pool.release(shared)
-        self.pages += [self._pool.take() for _ in range(missing)]
+        self.pages.extend(self._pool.take() for _ in range(missing))
         return True
 
 
