@@ -160,10 +160,20 @@ def test_the_aim_comes_from_the_estimate_and_is_no_ceiling(model, script, expect
     assert reply.thinking_tokens > 1000
 
 
-@pytest.mark.parametrize(("ready", "budget", "turns"), [(0.1, -1, 1), (0.4, -1, 0), (0.1, 400, 0)])
-def test_doubt_gets_a_turn_if_there_is_room(model, script, expects, ready, budget, turns):
+@pytest.mark.parametrize(
+    ("ready", "budget", "last", "turns"),
+    [
+        (0.1, -1, "", 1),
+        (0.4, -1, "", 0),
+        (0.1, 400, "", 0),
+        (0.1, -1, "One and two make 3. " * 12, 0),
+    ],
+)
+def test_doubt_at_the_end_gets_a_turn_if_there_is_room(
+    model, script, expects, ready, budget, last, turns
+):
     expects(200, ready)
-    script(WORK + "</think>Three.<|end|>", after_close=", no.</think>Four.<|end|>")
+    script(WORK + last + "</think>Three.<|end|>", after_close=", no.</think>Four.<|end|>")
     reply = model.ask(BOXED, method="auto", budget=budget, max_tokens=2000)
     assert (len(reply.turns), decided(reply).count("add a turn")) == (turns, turns)
 

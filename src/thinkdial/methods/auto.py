@@ -33,6 +33,8 @@ BLIND_GAP = 384
 BUDGETS, CERTAINTY = (256, 4096), (0.55, 0.85)
 # Thinking that ends under this readiness gets another turn, if it has this much room.
 DOUBT, TURN_ROOM = 0.25, 256
+# Readiness is read as a paragraph starts. A longer last one may have done all the work since.
+FRESH = 64
 
 
 def auto_reply(
@@ -50,7 +52,8 @@ class Auto:
     def __init__(self, draft: Draft, pack: Pack, sampling: Sampling, has_states: bool) -> None:
         self._draft, self._pack, self._sampling = draft, pack, sampling
         self._has_states, self._unused = has_states, draft.options.without
-        self._readiness, self._next_probe = 1.0, 0 if pack.readiness else BLIND_GAP
+        self._readiness, self._read_at = 1.0, 0
+        self._next_probe = 0 if pack.readiness else BLIND_GAP
         draft.predictor = pack.predictor.config.kind
 
     def reply(self, after: Thinker) -> Program:
@@ -107,6 +110,7 @@ class Auto:
         draft, trace = self._draft, self._draft.trace
         if readiness := self._pack.readiness:
             self._readiness = readiness.at(Moment(trace, draft.request, (yield Peek())))
+            self._read_at = trace.thinking_tokens
         asked = np.interp(np.log(draft.limits.ceiling), np.log(BUDGETS), CERTAINTY)
         is_due = self._readiness >= asked and len(trace) >= self._next_probe
         if "exit" in self._unused or not is_due or not landing.may_conclude(draft):
@@ -126,4 +130,5 @@ class Auto:
         draft = self._draft
         is_first_end = draft.ended == "natural" and not (draft.turns or draft.led_in)
         has_room = "turn" not in self._unused and draft.thinking_room >= TURN_ROOM
-        return is_first_end and has_room and self._readiness < DOUBT and can_reopen(draft)
+        doubts = self._readiness < DOUBT and draft.trace.thinking_tokens - self._read_at <= FRESH
+        return is_first_end and has_room and doubts and can_reopen(draft)
