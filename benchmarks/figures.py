@@ -94,13 +94,20 @@ def open_ended() -> list[str]:
 
 
 def precision() -> list[str]:
-    found = read("precision")
-    return [
-        prose(f"""Over {found["tokens"]:,} thinking tokens of {found["traces"]} traces, the mean KL
-        divergence from bf16 is {found["kl"]:.4f}, and the top token is the same
-        {found["same_top_token"]:.1%} of the time. The pack's predicted length moves by
-        {found["shift_in_predicted_log_length"]:.1%} on average, so it serves both.""")
+    rows = [
+        [
+            kind,
+            found["reference"],
+            f"{found['tokens']:,} in {found['traces']} traces",
+            f"{found['kl']:.4f}",
+            f"{found['same_top_token']:.1%}",
+            f"{found['shift_in_predicted_log_length']:.1%}",
+        ]
+        for kind in ("VNNI", "AVX2")
+        if (found := read(f"precision_{kind.lower()}"))
     ]
+    header = ["int8 with", "Against", "Thinking tokens", "Mean KL divergence", "Same top token"]
+    return [table([*header, "Shift in the predicted length"], rows)]
 
 
 def memory() -> list[str]:
