@@ -94,6 +94,7 @@ def open_ended() -> list[str]:
 
 
 def precision() -> list[str]:
+    by_kind = {kind: read(f"precision_{kind.lower()}") for kind in ("VNNI", "AVX2")}
     rows = [
         [
             kind,
@@ -103,8 +104,7 @@ def precision() -> list[str]:
             f"{found['same_top_token']:.1%}",
             f"{found['shift_in_predicted_log_length']:.1%}",
         ]
-        for kind in ("VNNI", "AVX2")
-        if (found := read(f"precision_{kind.lower()}"))
+        for kind, found in by_kind.items()
     ]
     header = ["int8 with", "Against", "Thinking tokens", "Mean KL divergence", "Same top token"]
     return [table([*header, "Shift in the predicted length"], rows)]

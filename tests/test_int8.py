@@ -14,8 +14,7 @@ from test_engine import QUESTIONS, count_rows, run_programs
 import thinkdial
 from thinkdial.engines.local.attention import CacheShape, FloatStorage
 from thinkdial.engines.local.batch import Batch, Segment
-from thinkdial.engines.local.int8.avx2 import bounded
-from thinkdial.engines.local.int8.avx2.wide import MOST_DEPTH as DEPTH
+from thinkdial.engines.local.int8.avx2 import bounded, wide
 from thinkdial.engines.local.int8.layers import Int8Linear, gated_mlp
 from thinkdial.engines.local.int8.panel import COLUMNS, QUAD, ROWS, ZERO_POINT
 from thinkdial.engines.local.int8.rounding import bounded_step
@@ -24,6 +23,7 @@ from thinkdial.engines.local.int8.tile import EMITTERS, tile_product
 from thinkdial.program import Insert, Peek
 
 pytestmark = pytest.mark.skipif(not EMITTERS, reason="needs an x86 CPU with AVX2")
+DEPTH = wide.MOST_DEPTH
 
 
 @cache
@@ -51,6 +51,8 @@ def test_each_instruction_set_gives_the_exact_sums(emit, accumulate):
     found, expected = multiplier(emit, accumulate)(rows, columns), rows.astype(int) @ columns.T
     high, low = np.split(found - expected - accumulate, 2)
     assert not (256 * high + low).any()
+    # Only attention's own product may move a part of a sum between a value's two rows.
+    assert emit is wide.emit or np.array_equal(found, expected + accumulate)
 
 
 @given(seed=st.integers(0, 999), density=st.sampled_from([0.03, 0.2, 1]), spread=st.floats(0, 1))
