@@ -178,6 +178,17 @@ def test_doubt_at_the_end_gets_a_turn_if_there_is_room(
     assert (len(reply.turns), decided(reply).count("add a turn")) == (turns, turns)
 
 
+def test_the_default_is_the_setting_that_the_results_measure(model, script, expects):
+    expects(5000, ready=0.3)
+    replies = []
+    for options in {"method": "auto"}, {"thrift": 0, "budget": 2048}:
+        script(WORK)
+        replies.append(model.ask(BOXED, seed=0, max_answer_tokens=64, **options))
+    default, measured = replies
+    assert default.decisions[0]["why"].endswith("aiming at 2,048 of at most 2,048")
+    assert (default.thinking, default.decisions) == (measured.thinking, measured.decisions)
+
+
 def test_thrift_sets_the_ceiling_by_the_calibration(model, script, expects):
     expects(300, ready=0.3, levels=LEVELS)
     script("<think>\n" + RAMBLE)

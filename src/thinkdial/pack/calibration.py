@@ -7,8 +7,8 @@ import numpy as np
 
 # A budget under this buys no thinking worth having.
 LEAST_BUDGET = 64
-# Without measurements: the points that are gained each time the budget grows e-fold.
-ASSUMED_GAIN = 6
+# Without measurements, each e-fold of budget is taken to gain about six points.
+BUDGET_AT_THRIFT_ONE = 6 * 1024
 
 
 class Level(NamedTuple):
@@ -23,7 +23,7 @@ def best_budget(levels: Sequence[Level], thrift: float, most: int) -> int:
     if not thrift:
         return most
     if not levels:
-        return round(min(1000 * ASSUMED_GAIN / thrift, most))
+        return round(min(BUDGET_AT_THRIFT_ONE / thrift, most))
     budgets = [level.budget for level in levels]
     worth = [level.right - thrift * level.tokens / 1000 for level in levels]
     # Past the last level nothing is known, so it stands for every larger budget.
