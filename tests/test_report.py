@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from thinkdial.report import analyses, comparing
+from thinkdial.report import analyses, comparing, plots
 from thinkdial.report.results import read_results
 
 MARKUP = "<script>alert(1)</script> $x^$ \x1b[2J"
@@ -60,6 +60,12 @@ def test_differences_use_only_shared_problems(results, tmp_path):
         "guided 400",
     )
     assert (variant.problems, variant.accuracy.mean, variant.tokens.mean) == (20, 0, -100)
+
+
+def test_the_plot_says_when_a_setting_has_fewer_problems(results, tmp_path):
+    assert b"n = " not in plots.accuracy_against_tokens(results())
+    write(tmp_path, "deer", 79, 900, ids=range(20))
+    assert b"deer, n = 20 of 100" in plots.accuracy_against_tokens(results())
 
 
 def test_change_in_length_is_relative_to_full(results):

@@ -44,12 +44,15 @@ def accuracy_against_tokens(results: TaskResults) -> bytes:
     series: dict[str, list[Setting]] = defaultdict(list)
     for setting in results.settings:
         series[setting.series].append(setting)
+    most = max(len(setting.by_problem) for setting in results.settings)
     figure = Figure((10, 4.4), layout="constrained")
     for axes, kind in zip(figure.subplots(1, 2, sharey=True), ("total", "thinking"), strict=True):
         for number, (name, settings) in enumerate(series.items()):
             mean, low, high = 100 * np.array(list(map(accuracy, settings))).T
             tokens = [setting.column(f"{kind}_tokens").mean() for setting in settings]
             colour = COLOURS.get(settings[0].method)
+            fewest = min(len(setting.by_problem) for setting in settings)
+            label = name if fewest == most else f"{name}, n = {fewest} of {most}"
             axes.vlines(tokens, low, high, colour, alpha=0.35)
             axes.plot(
                 tokens,
@@ -57,7 +60,7 @@ def accuracy_against_tokens(results: TaskResults) -> bytes:
                 color=colour,
                 marker=MARKERS[number % len(MARKERS)],
                 linestyle="none" if len(settings) == 1 else "--" if settings[0].variant else "-",
-                label=name if kind == "total" else None,
+                label=label if kind == "total" else None,
             )
             for setting, x, y in zip(settings, tokens, mean, strict=True):
                 if setting.budget and not setting.variant:
