@@ -1,16 +1,22 @@
-"""What both products are made of: a span of 32 of the depth, taken 16 columns at a time."""
+"""What both products are made of: a span of 32 of the depth, taken two vectors at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_features
 from numba.core import cgutils
 
 from thinkdial.engines.local.int8.panel import COLUMNS, STEP_BYTES, Operands
 from thinkdial.engines.local.int8.simd import I8, I32, broadcast, call, read, write
 
-WIDTH, STEPS = 8, 8
+_FEATURES = get_host_cpu_features()
+# Skylake has AVX-512 but no VNNI. Its wider vectors give the same sums.
+_IS_WIDE = _FEATURES.get("avx512bw") and not _FEATURES.get("avx512vnni")
+WIDTH, STEPS = 16 if _IS_WIDE else 8, 8
+_INTRINSICS = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")
+_OF_BYTES, _OF_SHORTS = _INTRINSICS if _IS_WIDE else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
 SUMS, SHORTS = ir.VectorType(I32, WIDTH), ir.VectorType(ir.IntType(16), 2 * WIDTH)
 BYTES = ir.VectorType(I8, 4 * WIDTH)
 # The sums that stay in registers: four rows by two vectors of columns.
@@ -73,12 +79,12 @@ def filled(kind: Any, value: int) -> Any:
 
 
 def add_bytes(builder: Any, lanes: Any, unsigned: Any, signed: Any) -> Any:
-    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", SHORTS, unsigned, signed)
+    pairs = call(builder, f"llvm.x86.{_OF_BYTES}", SHORTS, unsigned, signed)
     return pinned(builder, builder.add(lanes, pairs))
 
 
 def multiply_shorts(builder: Any, a: Any, b: Any) -> Any:
-    return call(builder, "llvm.x86.avx2.pmadd.wd", SUMS, a, b)
+    return call(builder, f"llvm.x86.{_OF_SHORTS}", SUMS, a, b)
 
 
 def add_to(builder: Any, place: Any, sums: Any) -> None:
@@ -88,7 +94,7 @@ def add_to(builder: Any, place: Any, sums: Any) -> None:
 def pinned(builder: Any, vector: Any) -> Any:
     """No instruction, but LLVM keeps these in order. Its own order runs out of registers."""
     signature = ir.FunctionType(vector.type, [vector.type])
-    return builder.asm(signature, "", "=x,0,~{memory}", [vector], True)
+    return builder.asm(signature, "", "=v,0,~{memory}", [vector], True)
 
 
 def keep_in_memory(builder: Any, pointer: Any) -> None:

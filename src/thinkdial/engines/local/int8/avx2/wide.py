@@ -7,16 +7,18 @@ over its two rows, so only 256 times the high one plus the low one is what VNNI 
 from itertools import product
 from typing import Any
 
+from llvmlite import ir
 from numba.core.cgutils import alloca_once, alloca_once_value
 
 from thinkdial.engines.local.int8.avx2 import span as ops
-from thinkdial.engines.local.int8.avx2.span import SHORTS, SUMS, WIDTH, Span, filled
+from thinkdial.engines.local.int8.avx2.span import SHORTS, STEPS, SUMS, Span, filled
 from thinkdial.engines.local.int8.panel import QUAD, Operands
 from thinkdial.engines.local.int8.simd import I32, write
 
 # A deeper sum could pass 32 bits.
 MOST_DEPTH = 480
-BYTE = filled(SHORTS, 8)
+# A row's bytes in one span.
+LINE = ir.VectorType(SHORTS.element, 2 * STEPS)
 
 
 def emit(builder: Any, tile: Operands, accumulate: bool) -> None:
@@ -41,27 +43,28 @@ def emit(builder: Any, tile: Operands, accumulate: bool) -> None:
 
 def _joined(span: Span, row: int) -> Any:
     """Memory with the even values of each step, then the odd ones."""
-    builder, pairs = span.builder, alloca_once(span.builder, I32, size=2 * WIDTH)
-    highs = builder.xor(span.inputs(row, 0, SHORTS), filled(SHORTS, 0x8080))
-    lows = span.inputs(row + QUAD, 0, SHORTS)
+    builder, pairs = span.builder, alloca_once(span.builder, I32, size=2 * STEPS)
+    highs = builder.xor(span.inputs(row, 0, LINE), filled(LINE, 0x8080))
+    lows = span.inputs(row + QUAD, 0, LINE)
     halves = zip(*(_split(builder, part, builder.lshr) for part in (highs, lows)), strict=True)
     for parity, (high, low) in enumerate(halves):
-        whole = builder.or_(builder.shl(high, BYTE), low)
-        write(builder, builder.gep(pairs, [I32(parity * WIDTH)]), whole)
+        whole = builder.or_(builder.shl(high, filled(LINE, 8)), low)
+        write(builder, builder.gep(pairs, [I32(parity * STEPS)]), whole)
     ops.keep_in_memory(builder, pairs)
     return pairs
 
 
 def _split(builder: Any, shorts: Any, shift_down: Any) -> tuple[Any, Any]:
-    return shift_down(builder.shl(shorts, BYTE), BYTE), shift_down(shorts, BYTE)
+    byte = filled(shorts.type, 8)
+    return shift_down(builder.shl(shorts, byte), byte), shift_down(shorts, byte)
 
 
 def _block(span: Span, pairs: dict[int, Any], block: tuple[int, int]) -> dict[tuple[int, int], Any]:
     builder, sums = span.builder, dict.fromkeys(product(pairs, block), SUMS(None))
-    for step in range(ops.STEPS):
+    for step in range(STEPS):
         halves = {c: _split(builder, span.weights(step, c, SHORTS), builder.ashr) for c in block}
         for parity, row in product(range(2), pairs):
-            pair = builder.load(builder.gep(pairs[row], [I32(parity * WIDTH + step)]))
+            pair = builder.load(builder.gep(pairs[row], [I32(parity * STEPS + step)]))
             inputs = span.repeated(pair, SHORTS)
             for column in block:
                 dots = ops.multiply_shorts(builder, inputs, halves[column][parity])
