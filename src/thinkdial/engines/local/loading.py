@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM
 from thinkdial.checkpoint import Checkpoint
 from thinkdial.engines.local import attention
 from thinkdial.engines.local.attention import CacheShape, FloatStorage
+from thinkdial.engines.local.cuda.needs import can_record
 from thinkdial.engines.local.engine import LocalEngine
 from thinkdial.engines.local.int8 import convert
 from thinkdial.engines.local.int8.runner import Int8Runner
@@ -18,6 +19,7 @@ from thinkdial.engines.local.pages import PAGE, pages_for
 from thinkdial.engines.local.runner import Runner
 from thinkdial.errors import ModelError, OptionError
 from thinkdial.options import LoadOptions
+lazy from thinkdial.engines.local.cuda.runner import GraphRunner
 
 # Each keeps all of its memory of the past in the attention cache, and is tested against `generate`.
 ARCHITECTURES = ("smollm3", "llama", "mistral", "qwen2", "qwen3", "qwen3_moe")
@@ -90,7 +92,11 @@ class BatchedPlan:
             convert.convert(model, self._checkpoint)
             return Int8Runner(model, Int8Storage(self._shape, self._pages), self.device)
         storage = FloatStorage(self._shape, self._pages, DTYPES[self.precision], self.device)
-        return Runner(model, storage, self.device)
+        # A graph would skip whatever hooks the owner of a borrowed model has put on it.
+        if self._model or not can_record(model.config, self.device):
+            return Runner(model, storage, self.device)
+
+        return GraphRunner(model, storage, self.device, pages_for(self.context) + 1)
 
 
 def choose_device(name: str) -> torch.device:

@@ -1,0 +1,1 @@
+"""Small steps on an NVIDIA GPU, where launching the kernels takes longer than running them."""
