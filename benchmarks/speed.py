@@ -1,6 +1,8 @@
 """Every timing, part by part. Run it on an idle machine."""
 
 import argparse
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 
 import results
@@ -21,7 +23,10 @@ def main() -> None:
     parser.add_argument("--llama-bench", default="llama-batched-bench")
     arguments = parser.parse_args()
     for part in arguments.part or PARTS:
-        results.save(f"{part}_{results.DEVICE}", import_module(part).measure(arguments))
+        # A process each, or the memory that one part holds would starve the next.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            found = process.submit(import_module(part).measure, arguments).result()
+        results.save(f"{part}_{results.DEVICE}", found)
 
 
 if __name__ == "__main__":
