@@ -93,8 +93,9 @@ class Request[Kept: Memory](Interpreter):
 
     def _sample(self, outlook: Outlook, instruction: Generate) -> int:
         sampling, position = self.job.sampling, len(self.job.trace)
-        is_plain = not (instruction.banned or instruction.restrict or instruction.steer)
-        if is_plain and (few := outlook.output.logits.shortlist(outlook.place, sampling.reach)):
+        is_plain = not (instruction.restrict or instruction.steer)
+        few = is_plain and outlook.output.logits.shortlist(outlook.place, sampling.reach)
+        if few and instruction.banned.isdisjoint(few[0].tolist()):
             return sampling.draw(few[1], position, few[0])
         logits, tokens = outlook.logits, None
         if instruction.banned:
