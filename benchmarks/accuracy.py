@@ -1,14 +1,15 @@
 """The accuracy figures in the docs, from the committed records of `thinkdial eval`."""
 
+from dataclasses import replace
 from functools import cache
 
 from markup import prose, table
 from results import FOLDER
 
 from thinkdial.report import analyses, comparing, plots, tables
-from thinkdial.report.results import Setting, TaskResults, read_results
+from thinkdial.report.results import Setting, TaskResults, common_problems, read_results
 
-HEADLINE = ("off", "cut", "guided", "deer", "full")
+HEADLINE = ("off", "cut", "guided", "auto", "deer", "full")
 TRANSFER = ("gsm8k", "folio", "tablebench")
 # Table 1 of Li et al., 2025: MATH-500 on DeepSeek-R1-Distill-Qwen-7B, beside our nearest setting.
 PAPER = {
@@ -21,7 +22,11 @@ PAPER = {
 
 @cache
 def tasks(folder: str) -> dict[str, TaskResults]:
-    return {results.task: results for results in read_results(FOLDER / folder)}
+    found = {results.task: results for results in read_results(FOLDER / folder)}
+    # A thrift of 0 only makes the budget the ceiling, which the name says already.
+    for setting in (setting for results in found.values() for setting in results.settings):
+        setting.variant = setting.variant.replace("thrift=0.0", "").strip()
+    return found
 
 
 def shown(*found: tables.Table) -> list[str]:
@@ -41,19 +46,31 @@ def tokens(setting: Setting, kind: str) -> str:
 
 
 def plot() -> bytes:
-    return plots.accuracy_against_tokens(tasks("test")["math500"])
+    """Points on different problems could not be compared, so it keeps to the shared ones."""
+    results = tasks("test")["math500"]
+    shared = common_problems(results.settings)
+    settings = [
+        replace(setting, records=[r for problem in shared for r in setting.by_problem[problem]])
+        for setting in results.settings
+    ]
+    return plots.accuracy_against_tokens(replace(results, settings=settings))
 
 
 def headline() -> list[str]:
     results, rows = tasks("test")["math500"], []
+    against_full = {found.setting: found for found in comparing.against_full(results)}
     for setting in results.settings:
         if setting.method in HEADLINE:
+            row = [f"`{setting.name}`", len(setting.by_problem), right(setting)]
+            gap = against_full.get(setting)
+            paired = (
+                [f"{gap.token_share:.0%}", gap.accuracy.text("+z.1f", 100)] if gap else ["", ""]
+            )
             height = setting.method != "cut" and comparing.above_cut_curve(results, setting)
             above = height[1].text("+z.1f", 100) if height else ""
-            rows.append([f"`{setting.name}`", right(setting), tokens(setting, "total"), above])
-    count = min(len(setting.by_problem) for setting in results.settings)
-    header = [f"n = {count}", "Right, %", "Total tokens", "Points above the `cut` curve (95%)"]
-    return [table(header, rows)]
+            rows.append([*row, tokens(setting, "total"), *paired, above])
+    header = ["Setting", "n", "Right, %", "Total tokens", "Share of `full`'s"]
+    return [table([*header, "Points against `full`", "Points above the `cut` curve"], rows)]
 
 
 def paper() -> list[str]:
@@ -100,18 +117,4 @@ def development() -> list[str]:
     )
 
 
-def levers() -> list[str]:
-    results = tasks("levers")["dev"]
-    found = comparing.against_budget_rival(results, "auto")
-    each = tables.differences("Without each lever", found)
-    saved = sum(one.tokens.mean for one in found)
-    rows = [
-        [*row[:-1], f"{one.tokens.mean / saved:z.0%}"]
-        for row, one in zip(each.rows, found, strict=True)
-    ]
-    note = "A lever's share is what is lost without it, over the sum of that for all levers."
-    shares = tables.Table(each.title, [*each.header[:-1], "Share of the saving"], rows, note)
-    return shown(tables.summary(results), shares, tables.endings(results))
-
-
-PARTS = headline, paper, math500, math500_analyses, transfer, development, levers
+PARTS = headline, paper, math500, math500_analyses, transfer, development

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import accuracy
+import auto_figures
 import speed_figures
 import steering_figures
 import upstream_figures
@@ -40,10 +41,13 @@ def machine() -> list[str]:
 
 
 def overhead() -> list[str]:
-    found = read("overhead_cpu")["by_requests"]
     kinds = {"guidance": "Guidance", "gated": "Gated steering", "constant": "Constant steering"}
-    rows = [[count, *(f"{shares[k]:z.2%}" for k in kinds)] for count, shares in found.items()]
-    return [table(["Requests", *kinds.values()], rows)]
+    rows = [
+        [device, count, f"{found['tokens_a_second']:,.0f}", *(f"{found[k]:z.2%}" for k in kinds)]
+        for device in ("CPU", "CUDA")
+        for count, found in read(f"overhead_{device.lower()}")["by_requests"].items()
+    ]
+    return [table(["Device", "Requests", "Tokens a second", *kinds.values()], rows)]
 
 
 def portable() -> list[str]:
@@ -160,6 +164,7 @@ def main() -> None:
         soak,
         server_speed,
         *accuracy.PARTS,
+        *auto_figures.PARTS,
         *speed_figures.PARTS,
         *steering_figures.PARTS,
         *upstream_figures.PARTS,

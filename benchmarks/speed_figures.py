@@ -4,8 +4,8 @@ from markup import prose, table
 from results import read
 
 
-def decoding() -> list[str]:
-    found = read("decoding_cpu")
+def decoding(device: str = "cpu") -> list[str]:
+    found = read(f"decoding_{device}")
     cases = [
         f"{requests} requests, {context:,} tokens of context" if requests > 1 else "One request"
         for requests, context in found["decoding"]
@@ -13,9 +13,13 @@ def decoding() -> list[str]:
     cases.append(f"Reading a prompt of {found['prompt']} tokens")
     rows = []
     for case, ours, *peers in zip(cases, *found["tokens_per_second"].values(), strict=True):
-        rates = (f"{rate:.1f}" if rate else "out of memory" for rate in (ours, *peers))
+        rates = (f"{rate:,.1f}" if rate else "out of memory" for rate in (ours, *peers))
         rows.append([case, *rates, f"{ours / max(filter(None, peers)):.1f}"])
     return [table(["Tokens a second", *found["tokens_per_second"], "Times the fastest peer"], rows)]
+
+
+def decoding_cuda() -> list[str]:
+    return decoding("cuda")
 
 
 def startup() -> list[str]:
@@ -54,4 +58,4 @@ def long_reply() -> list[str]:
     ]
 
 
-PARTS = decoding, startup, interfaces, scaling, long_reply
+PARTS = decoding, decoding_cuda, startup, interfaces, scaling, long_reply
