@@ -5,17 +5,17 @@ filled without the model, by its own means, and in which no two requests share m
 """
 
 import json
-import multiprocessing
 import os
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import psutil
 import torch
+from isolated import in_own_process
 from results import DEVICE, FLOAT
 
 # Requests, and tokens of context in each.
@@ -37,10 +37,9 @@ def seconds(work) -> float:
 
 
 def warmed(measure_once, *case):
-    """A GPU is slow the first time that it meets a shape."""
-    if DEVICE == "cuda":
-        measure_once(*case)
-    return measure_once(*case)
+    """A GPU is slow the first time that it meets a shape, and then quick enough to repeat."""
+    first = measure_once(*case)
+    return first if DEVICE == "cpu" or not first else median(measure_once(*case) for _ in range(3))
 
 
 def thinkdial_rates(arguments) -> list[float]:
@@ -167,8 +166,6 @@ def measure(arguments) -> dict:
     engines |= {"llama.cpp": llama_rates} if arguments.gguf else {}
     rates = {}
     for name, rates_of in engines.items():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            found = process.submit(rates_of, arguments).result()
-        rates[name] = [rate and round(rate, 1) for rate in found]
+        rates[name] = [rate and round(rate, 1) for rate in in_own_process(rates_of, arguments)]
         print(name, rates[name], flush=True)
     return {"decoding": DECODING, "prompt": PROMPT, "tokens_per_second": rates}

@@ -1,11 +1,10 @@
 """Every timing, part by part. Run it on an idle machine."""
 
 import argparse
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 
 import results
+from isolated import in_own_process
 
 from thinkdial.options import DEFAULT_MODEL
 
@@ -23,9 +22,7 @@ def main() -> None:
     parser.add_argument("--llama-bench", default="llama-batched-bench")
     arguments = parser.parse_args()
     for part in arguments.part or PARTS:
-        # A process each, or the memory that one part holds would starve the next.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            found = process.submit(import_module(part).measure, arguments).result()
+        found = in_own_process(import_module(part).measure, arguments)
         results.save(f"{part}_{results.DEVICE}", found)
 
 

@@ -6,19 +6,19 @@ from the first request to the last token, after a warm-up.
 
 import argparse
 import json
-import multiprocessing
 import os
 import socket
 import subprocess
 import time
 import urllib.request
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import results
 import torch
+from isolated import in_own_process
 from results import DEVICE
 
 from thinkdial.options import DEFAULT_MODEL, AskOptions
@@ -180,9 +180,7 @@ def main() -> None:
 
     rates, programs = {}, {"vllm": arguments.vllm_python, "llama.cpp": arguments.llama_server}
     for name in (name for name in ENGINES if programs.get(name, True)):
-        # A process each, so that one engine's memory and threads are gone before the next starts.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            rates[name] = process.submit(measure, name, arguments).result()
+        rates[name] = in_own_process(measure, name, arguments)
         print(name, rates[name], flush=True)
     fastest_peer = max(rate for name, rate in rates.items() if name != "thinkdial")
     sizes = {name: getattr(arguments, name) for name in ("requests", "context", "tokens")}

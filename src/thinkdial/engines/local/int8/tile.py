@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.extending import intrinsic
 
@@ -11,12 +10,12 @@ from thinkdial.engines.local.int8 import vnni
 from thinkdial.engines.local.int8.avx2 import bounded, wide
 from thinkdial.engines.local.int8.avx2.span import BLOCK_ROWS
 from thinkdial.engines.local.int8.panel import ROWS, Operands
-from thinkdial.engines.local.int8.simd import address
+from thinkdial.engines.local.int8.simd import FEATURES, address
 
 Emitter = Callable[[Any, Operands, bool], None]
 _BY_FEATURE: dict[str, Emitter] = {"avx512vnni": vnni.emit, "avx2": wide.emit}
 # Those that this processor can run, the fastest first.
-EMITTERS = [emit for name, emit in _BY_FEATURE.items() if get_host_cpu_features().get(name)]
+EMITTERS = [emit for name, emit in _BY_FEATURE.items() if FEATURES.get(name)]
 
 # Without VNNI, linear layers are rounded a little more coarsely, for a faster product.
 IS_BOUNDED = vnni.emit not in EMITTERS

@@ -5,15 +5,13 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from llvmlite.binding import get_host_cpu_features
 from numba.core import cgutils
 
 from thinkdial.engines.local.int8.panel import COLUMNS, STEP_BYTES, Operands
-from thinkdial.engines.local.int8.simd import I8, I32, broadcast, call, read, write
+from thinkdial.engines.local.int8.simd import FEATURES, I8, I32, broadcast, call, read, write
 
-_FEATURES = get_host_cpu_features()
 # Skylake has AVX-512 but no VNNI. Its wider vectors give the same sums.
-_IS_WIDE = _FEATURES.get("avx512bw") and not _FEATURES.get("avx512vnni")
+_IS_WIDE = FEATURES.get("avx512bw") and not FEATURES.get("avx512vnni")
 WIDTH, STEPS = 16 if _IS_WIDE else 8, 8
 _INTRINSICS = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")
 _OF_BYTES, _OF_SHORTS = _INTRINSICS if _IS_WIDE else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
