@@ -1,13 +1,12 @@
 """The accuracy figures in the docs, from the committed records of `thinkdial eval`."""
 
-from dataclasses import replace
 from functools import cache
 
 from markup import prose, table
 from results import FOLDER
 
 from thinkdial.report import analyses, comparing, plots, tables
-from thinkdial.report.results import Setting, TaskResults, common_problems, read_results
+from thinkdial.report.results import Setting, TaskResults, read_results
 
 HEADLINE = ("off", "cut", "guided", "auto", "deer", "full")
 TRANSFER = ("gsm8k", "folio", "tablebench")
@@ -46,14 +45,7 @@ def tokens(setting: Setting, kind: str) -> str:
 
 
 def plot() -> bytes:
-    """Points on different problems could not be compared, so it keeps to the shared ones."""
-    results = tasks("test")["math500"]
-    shared = common_problems(results.settings)
-    settings = [
-        replace(setting, records=[r for problem in shared for r in setting.by_problem[problem]])
-        for setting in results.settings
-    ]
-    return plots.accuracy_against_tokens(replace(results, settings=settings))
+    return plots.accuracy_against_tokens(tasks("test")["math500"])
 
 
 def headline() -> list[str]:

@@ -80,7 +80,7 @@ def test_a_long_result_settles_and_dear_probes_are_rare(model, script, expects, 
 
     script(WORK + "".join(f"Then {n} is next.\n\n" for n in range(80)) + "</think>Three.<|end|>")
     made = probes_say("{" + "3 & " * 99)
-    reply = model.ask(BOXED, method="auto", without="aim")
+    reply = model.ask(BOXED, method="auto")
     assert len(made) > 1
     assert reply.probe_tokens * (1 - 1 / len(made)) <= reply.thinking_tokens / 5
 
@@ -151,13 +151,14 @@ def test_thinking_is_skipped_where_it_does_not_pay(
     assert reply.answer
 
 
-@pytest.mark.parametrize(("without", "brisk"), [((), True), ("aim", False)])
-def test_the_aim_comes_from_the_estimate_and_is_no_ceiling(model, script, expects, without, brisk):
-    expects(1000, ready=0.3)
-    script("<think>" + f"\n{OPENING}" * brisk + RAMBLE + "</think>Three.<|end|>")
-    reply = model.ask(BOXED, thrift=0, without=without)
-    assert (reply.method, reply.brisk, reply.ended) == ("auto", brisk, "natural")
-    assert reply.thinking_tokens > 1000
+@pytest.mark.parametrize(("length", "brisk"), [(1000, False), (5000, True)])
+def test_only_thinking_that_would_pass_the_ceiling_is_hurried(
+    model, script, expects, length, brisk
+):
+    expects(length, ready=0.3)
+    script("<think>" + f"\n{OPENING}" * brisk + WORK + "</think>Three.<|end|>")
+    reply = model.ask(BOXED, method="auto")
+    assert (reply.brisk, reply.ended) == (brisk, "natural")
 
 
 @pytest.mark.parametrize(
@@ -185,7 +186,7 @@ def test_the_default_is_the_setting_that_the_results_measure(model, script, expe
         script(WORK)
         replies.append(model.ask(BOXED, seed=0, max_answer_tokens=64, **options))
     default, measured = replies
-    assert default.decisions[0]["why"].endswith("aiming at 2,048 of at most 2,048")
+    assert default.decisions[0]["why"].endswith("and may take 2,048")
     assert (default.thinking, default.decisions) == (measured.thinking, measured.decisions)
 
 

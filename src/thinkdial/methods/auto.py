@@ -1,4 +1,4 @@
-"""Spends what a question needs: plans from its estimate, and stops once the answer is settled."""
+"""Spends what a question needs: sets a ceiling, and stops once the answer is settled."""
 
 from collections.abc import Generator
 from typing import Any
@@ -23,8 +23,6 @@ from thinkdial.sampling import Sampling
 
 # Thinking that is surely shorter than this adds little to an answer that will be worked out anyway.
 EASY = 256
-# Guidance aims at this share of the estimate, since the rest is mostly second derivations.
-AIM_SHARE, LEAST_AIM = 0.6, 512
 # A probe has room for a small matrix, and the next one waits for this many times its tokens.
 PROBE_TOKENS, PROBE_REST = 64, 5
 # With no readiness to say when, probes are this far apart.
@@ -83,18 +81,14 @@ class Auto:
             yield Insert([*blank[: draft.limits.ceiling], *form.closer])
             return
         draft.lower_ceiling(max(budget, LEAST_BUDGET, options.min_thinking))
-        if "aim" not in self._unused:
-            draft.aim = max(round(AIM_SHARE * estimate.median), LEAST_AIM)
-        plan = f"aiming at {draft.tokens_to_aim:,} of at most {draft.limits.ceiling:,}"
-        draft.decide("plan", f"it would think about {estimate.median:,} tokens; {plan}")
+        plan = f"and may take {draft.limits.ceiling:,}"
+        draft.decide("plan", f"it would think about {estimate.median:,} tokens, {plan}")
 
     def _think(self, draft: Draft) -> Program:
         return guided(draft, self._pack, self._at_pause)
 
     def _at_pause(self, draft: Draft) -> Program:
         trace = draft.trace
-        while draft.aim and draft.aim - trace.thinking_tokens < landing.LAST_STRETCH:
-            draft.aim *= 2
         if not (trace.has_thought and trace.starts_paragraph(len(trace))):
             return
         if (yield from self._is_settled()):

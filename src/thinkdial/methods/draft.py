@@ -21,8 +21,6 @@ class Draft:
         self.ended: Ending = "natural"
         self.probe_tokens = 0
         self.turns_to_come = options.turns if options.extends else 0
-        self.aim: int | None = None
-        """A length of thinking that guidance steers for, short of the budget."""
         self.decisions: list[dict[str, Any]] = []
         self.turns: list[dict[str, Any]] = []
         self.brisk = self.led_in = self.short_answer = False
@@ -52,11 +50,6 @@ class Draft:
         return self.turns_to_come and self.turns_to_come * self.options.turn_share(
             self.limits.ceiling
         )
-
-    @property
-    def tokens_to_aim(self) -> int:
-        left = self.budget_left
-        return left if self.aim is None else min(self.aim - self.trace.thinking_tokens, left)
 
     @property
     def budget_left(self) -> int:

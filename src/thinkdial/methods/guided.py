@@ -49,7 +49,7 @@ def guided(draft: Draft, pack: Pack, at_pause: Thinker = leave_be) -> Program:
 def reweigh(draft: Draft, pack: Pack, pause: Pause) -> Choose | Insert:
     """Equation 4: the model's probabilities times each token's chance of finishing in time."""
     length = pack.predictor.at(Moment(draft.trace, draft.request, pause), pause.candidates)
-    log_chances = length.log_cdf(math.log(draft.tokens_to_aim + 2)).float().numpy()
+    log_chances = length.log_cdf(math.log(draft.budget_left + 2)).float().numpy()
     closes = pause.candidates == draft.trace.form.closer[0]
     draft.mark("guided", 1)
     if draft.options.annotate:

@@ -93,9 +93,7 @@ class AskOptions(EstimateOptions):
     through it again. auto is short where the question asks for a boxed answer and no more."""
     thrift: Real | None = Field(default=None, ge=0, le=1000)
     """For auto: the points of accuracy that a thousand more tokens must be worth. Default: 3."""
-    without: Annotated[
-        tuple[Literal["skip", "aim", "exit", "turn"], ...], BeforeValidator(as_list)
-    ] = ()
+    without: Annotated[tuple[Literal["skip", "exit", "turn"], ...], BeforeValidator(as_list)] = ()
     """A lever that auto must not use."""
     extend: Whole | None = Field(default=None, ge=0, le=1000)
     """Turns of thinking to add after the model stops. Default: 0, or 1 if a strategy is given."""

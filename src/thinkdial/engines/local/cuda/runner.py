@@ -1,6 +1,7 @@
 """Records the forward pass once for each size of step, and then replays it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class GraphRunner(Runner):
     def __init__(self, model: Any, storage: FloatStorage, device: torch.device, pages: int) -> None:
         """`pages` is the most that one request can hold."""
         super().__init__(model, storage, device)
-        self._storage, self._pages = storage, pages
+        self._new_graph = partial(_Graph, storage, pages, device)
         self._graphs: dict[int, _Graph] = {}
         self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream(device)
 
@@ -33,7 +34,7 @@ class GraphRunner(Runner):
         size = max(1 << (count - 1).bit_length(), self.free_rows // 2)
         with torch.cuda.device(self.device):
             if size not in self._graphs:
-                graph = _Graph(self._storage, size, self._pages, self.device)
+                graph = self._new_graph(size)
                 graph.fill(batch)
                 graph.record(self._call, self._pool, self._stream)
                 self._graphs[size] = graph
@@ -43,7 +44,7 @@ class GraphRunner(Runner):
 class _Graph:
     """Stands in for the storage while it records, so that attention reads its fixed inputs."""
 
-    def __init__(self, storage: FloatStorage, size: int, pages: int, device: torch.device) -> None:
+    def __init__(self, storage: FloatStorage, pages: int, device: torch.device, size: int) -> None:
         self._storage, self._graph = storage, torch.cuda.CUDAGraph()
         self._inputs = torch.zeros((size, 3 + pages), dtype=torch.int64, device=device)
 
