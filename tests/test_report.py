@@ -65,7 +65,10 @@ def test_differences_use_only_shared_problems(results, tmp_path):
 def test_the_plot_says_when_a_setting_has_fewer_problems(results, tmp_path):
     assert b"n = " not in plots.accuracy_against_tokens(results())
     write(tmp_path, "deer", 79, 900, ids=range(20))
-    assert b"deer, n = 20 of 100" in plots.accuracy_against_tokens(results())
+    write(tmp_path, "guided", 79, 900, budget=9000, ids=range(30))
+    plot = plots.accuracy_against_tokens(results())
+    assert b"deer, n = 20 of 100" in plot
+    assert b"guided, n = 100, 30 of 100" in plot
 
 
 def test_change_in_length_is_relative_to_full(results):

@@ -51,8 +51,9 @@ def accuracy_against_tokens(results: TaskResults) -> bytes:
             mean, low, high = 100 * np.array(list(map(accuracy, settings))).T
             tokens = [setting.column(f"{kind}_tokens").mean() for setting in settings]
             colour = COLOURS.get(settings[0].method)
-            fewest = min(len(setting.by_problem) for setting in settings)
-            label = name if fewest == most else f"{name}, n = {fewest} of {most}"
+            sizes = [len(setting.by_problem) for setting in settings]
+            counts = ", ".join(map(str, sizes if len(set(sizes)) > 1 else sizes[:1]))
+            label = name if min(sizes) == most else f"{name}, n = {counts} of {most}"
             axes.vlines(tokens, low, high, colour, alpha=0.35)
             axes.plot(
                 tokens,
