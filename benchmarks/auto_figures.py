@@ -1,8 +1,9 @@
 """The figures on `auto`, from the committed records of `thinkdial eval`."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
-from accuracy import shown, tasks
+from accuracy import TRANSFER, shown, tasks
 from markup import prose
 
 from thinkdial.intervals import bootstrap
@@ -45,6 +46,19 @@ def auto_against_rivals() -> list[str]:
     ]
 
 
+def auto_on_other_tasks() -> list[str]:
+    def pooled(name: str, among: Sequence[str]) -> Setting:
+        parts = [s for task in among for s in tasks("test")[task].settings if s.name == name]
+        return Setting(parts[0].options, [record for part in parts for record in part.records])
+
+    rows = []
+    for label, among in [*((task, [task]) for task in TRANSFER), ("pooled", TRANSFER)]:
+        gap = comparing.difference(pooled(DEFAULT, among), pooled("full", among))
+        found = tables.differences("Against full", [gap])
+        rows.append([label, *found.rows[0]])
+    return shown(tables.Table(found.title, ["Task", *found.header], rows))
+
+
 def levers() -> list[str]:
     results = tasks("levers")["dev"]
     found = comparing.against_budget_rival(results, "auto")
@@ -59,4 +73,4 @@ def levers() -> list[str]:
     return shown(tables.summary(results), shares, tables.endings(results))
 
 
-PARTS = auto_against_rivals, levers
+PARTS = auto_against_rivals, auto_on_other_tasks, levers
