@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from thinkdial.chat.prompt import Question
 from thinkdial.driver import Driver, Setup
+from thinkdial.engines.workers import dismiss_workers
 from thinkdial.errors import InputError, ThinkdialError
 from thinkdial.methods.catalog import program_for
 from thinkdial.methods.draft import Draft
@@ -35,6 +36,7 @@ class Model:
     def load_weights(self) -> Self:
         """Otherwise they are loaded once the first question has passed its checks."""
         _ = self.driver.plan.engine
+        dismiss_workers()
         return self
 
     @cached_property

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from thinkdial.driver import Driver
+from thinkdial.engines.workers import dismiss_workers
 from thinkdial.methods.draft import Draft
 from thinkdial.program import Job
 from thinkdial.reply import Chunk
@@ -40,6 +41,7 @@ class Batcher:
 
     def start(self) -> None:
         self._loop = asyncio.get_running_loop()
+        dismiss_workers()
         self._thread.start()
 
     def stop(self) -> None:

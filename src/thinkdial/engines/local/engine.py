@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from threading import get_ident
 
 from thinkdial.engines.contract import Engine
 from thinkdial.engines.local.batch import Batch, Segment
@@ -10,6 +11,7 @@ from thinkdial.engines.local.request import Outlook, Request
 from thinkdial.engines.local.runner import Output, Runner
 from thinkdial.engines.local.scheduler import Scheduler
 from thinkdial.engines.local.steering import Steerer
+from thinkdial.engines.workers import dismiss_workers
 from thinkdial.errors import NotEnoughMemoryError
 from thinkdial.program import Job
 
@@ -59,6 +61,8 @@ class LocalEngine(Engine[Request[Cache]]):
                 self._show_observer(request, segment, output, rows.stop)
                 outlooks = [Outlook(output, row, next(places)) for row in rows]
                 self._advance(request, outlooks, segment.tokens[count:])
+            if any(request.caller != get_ident() for request, _ in planned):
+                dismiss_workers()
 
     def _guesses(self, planned: list[tuple[Request[Cache], int]]) -> list[list[int]]:
         """For the rows that a small step gets for nothing."""

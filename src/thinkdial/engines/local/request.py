@@ -2,6 +2,7 @@
 
 from collections.abc import Sized
 from functools import partial
+from threading import get_ident
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -43,6 +44,8 @@ class Request[Kept: Memory](Interpreter):
     def __init__(self, job: Job, cache: Kept, steer: Steering) -> None:
         super().__init__(job)
         self.cache, self._steer = cache, steer
+        self.caller = get_ident()
+        """The thread that submitted the job, and so steps the engine too."""
         self._branch: list[int] = []
         self._left_out = 0
         self._outlook: Outlook | None = None
